@@ -21,7 +21,7 @@ use crate::{Api, Tenant, eventually, name, pod};
 /// The pod with which the webhook shows that it is in force. It is never stored.
 const PROBE: &str = "webhook-probe";
 
-/// Given an admission request, returns a JSON patch, or why the request is refused.
+/// Given an admission request, returns a JSON patch, or why the request is refused. It may block.
 type Judge = dyn Fn(&Value) -> Result<Value, String> + Send + Sync;
 
 /// Dropping it removes the webhook.
@@ -98,14 +98,18 @@ async fn review(
 ) -> anyhow::Result<http::Response<Full<Bytes>>> {
     let mut review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
     let request = review["request"].take();
-    let verdict = if name(&request["object"]) == PROBE { Err("in force".into()) } else { judge(&request) };
+    let uid = request["uid"].clone();
+    let verdict = match name(&request["object"]) {
+        PROBE => Err("in force".into()),
+        _ => tokio::task::spawn_blocking(move || judge(&request)).await?,
+    };
     review["response"] = match verdict {
         Ok(patch) => {
             json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
         }
         Err(message) => json!({"allowed": false, "status": {"message": message}}),
     };
-    review["response"]["uid"] = request["uid"].clone();
+    review["response"]["uid"] = uid;
     Ok(http::Response::builder()
         .header("content-type", "application/json")
         .body(review.to_string().into())?)

@@ -13,6 +13,7 @@ mod job;
 pub mod leader;
 mod memory;
 mod metrics;
+mod places;
 mod queue;
 mod runner;
 mod watch;

@@ -7,24 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::{Either, join_all};
+use futures::future::{Either, OptionFuture, join_all};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-
 use prometheus_client::metrics::histogram::Histogram;
-use tokio::time::{Instant, interval};
+use tokio::time::{Instant, interval, sleep_until};
 
 use super::cache::Feed;
 use super::job::{Answer, Job, OFFERED, Planner};
 use super::memory::Memory;
+use super::places::Places;
 use super::queue::{Inbox, Item, Queue};
 use crate::client::{Call, Clusters, Verb};
 use crate::object::Key;
 
-/// Each call in flight holds a connection, with its buffers.
-const JOBS: usize = 16;
-/// Keys that keep failing, perhaps slowly, leave the other places free.
-const RETRYING_JOBS: usize = 8;
 /// More runs than any plan needs; one that is still waiting goes to the back of the queue.
 const RUNS: usize = 12;
 const TIDY_EVERY: Duration = Duration::from_secs(5);
@@ -46,35 +42,32 @@ impl Runner<'_> {
     pub async fn run(&self, inbox: Inbox) -> Infallible {
         let mut items = pin!(inbox.items);
         let mut memories: HashMap<Item, Memory> = HashMap::new();
-        // Each running item, and whether it is a retry.
-        let mut active: HashMap<Item, bool> = HashMap::new();
+        let mut places = Places::new();
         let mut jobs = FuturesUnordered::new();
         let mut tidy = interval(TIDY_EVERY);
         loop {
-            let may_retry = active.values().filter(|is_retry| **is_retry).count() < RETRYING_JOBS;
-            let may_start = |item: &Item| {
-                !active.contains_key(item)
-                    && (may_retry || !memories.get(item).is_some_and(Memory::has_failures))
-            };
-            let mut startable = match active.len() < JOBS {
+            let may_start =
+                |item: &Item| places.admits(item, || memories.get(item).is_some_and(Memory::has_failures));
+            let mut startable = match places.has_room() {
                 true => Either::Left(items.as_mut().hold_unless(may_start)),
                 false => Either::Right(items.as_mut().hold()),
             };
             tokio::select! {
                 biased;
                 Some((item, mut memory)) = jobs.next() => {
-                    active.remove(&item);
+                    places.end(&item);
                     if Memory::prune(&mut memory) {
                         memories.insert(item, memory);
                     }
                 }
+                Some(()) = OptionFuture::from(places.stuck_at().map(sleep_until)) => places.vacate(),
                 _ = tidy.tick() => {
                     memories.retain(|_, memory| memory.prune());
                     memories.shrink_to_fit();
                 }
                 Some(item) = startable.next() => {
                     let memory = memories.remove(&item).unwrap_or_default();
-                    active.insert(item.clone(), memory.has_failures());
+                    places.start(item.clone(), memory.has_failures());
                     jobs.push(self.turn(item, memory));
                 }
             }

@@ -1,8 +1,11 @@
 //! One kind of trouble at a time.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use harness::proxy::Mishap;
+use harness::webhook::Webhook;
 use harness::{Tenant, condition, deployment, eventually, json, name, pod, within};
 
 use super::{config_map, furnish, holdings};
@@ -81,6 +84,32 @@ fn fifty_refused_pods_neither_delay_a_good_one_nor_hammer_the_host() {
     // Beside its tries: a token, a status and an event for each pod, and the good pod's own.
     let others = calls.iter().filter(|call| call.is_write() && call.server == "virtual").count();
     assert!(others <= 50 * 3 + 12, "{others} writes to the virtual cluster");
+}
+
+#[test]
+fn fifty_pods_that_the_host_is_slow_to_refuse_do_not_hold_up_a_good_one() {
+    let t = Tenant::start(&[]);
+    let (verdict, waiting) = (Arc::new(OnceLock::<String>::new()), Arc::new(AtomicUsize::new(0)));
+    let _webhook = Webhook::start(&t, {
+        let (verdict, waiting) = (verdict.clone(), waiting.clone());
+        move |request| {
+            if !name(&request["object"]).starts_with("slow-") {
+                return Ok(json!([]));
+            }
+            waiting.fetch_add(1, Ordering::Relaxed);
+            Err(verdict.wait().clone())
+        }
+    });
+    (0..50).for_each(|number| drop(t.virt.create(pod(&format!("slow-{number}"), ""))));
+    t.virt.create(pod("good", ""));
+    t.running("good");
+    // Each is still on its first try: no deadline had to pass to make room.
+    eventually("each pod to reach the webhook", || waiting.load(Ordering::Relaxed) >= 50);
+    assert!(!t.log().contains("slow-"), "{}", t.log());
+    assert_eq!(waiting.load(Ordering::Relaxed), 50);
+
+    verdict.set("at last".into()).unwrap();
+    (0..50).for_each(|number| drop(t.held(&format!("slow-{number}"), "at last")));
 }
 
 #[test]
