@@ -6,40 +6,10 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
-use serde::Deserialize;
 
+use super::record::Record;
 use crate::client::{Kind, Side, Target};
-use crate::object::{Key, Meta};
-
-/// What is kept of an object.
-pub trait Record: Sized + Send + Sync + 'static {
-    /// Ask the server for metadata alone.
-    const METADATA_ONLY: bool = false;
-
-    fn decode(json: &str) -> serde_json::Result<Self>;
-    fn key(&self) -> &Key;
-    fn version(&self) -> u64;
-}
-
-impl Record for Meta {
-    const METADATA_ONLY: bool = true;
-
-    fn decode(json: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Meta,
-        }
-        Ok(serde_json::from_str::<Object>(json)?.metadata)
-    }
-
-    fn key(&self) -> &Key {
-        &self.key
-    }
-
-    fn version(&self) -> u64 {
-        self.version
-    }
-}
+use crate::object::Key;
 
 /// The objects that a cache follows.
 #[derive(Clone, Debug)]
@@ -220,7 +190,9 @@ impl<R: Record> Cache<R> {
         let (list, in_list) = self.advance(record.version());
         if let Some(mut entry) = self.entries.get_mut(record.key()) {
             let (have, got) = (entry.0.version(), record.version());
-            if have == got || (have > got && !in_list) {
+            // A wiped store counts from the start again, so its objects can have the old ones' versions.
+            let is_same = have == got && entry.0.uid() == record.uid();
+            if is_same || (have > got && !in_list) {
                 entry.1 = list;
                 return;
             }
@@ -311,6 +283,7 @@ impl<R: Record> Feed for Cache<R> {
 mod tests {
     use super::*;
     use crate::client::kinds;
+    use crate::object::Meta;
 
     fn json(name: &str, version: u64) -> String {
         format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{version}"}}}}"#)
@@ -343,6 +316,16 @@ mod tests {
         list(&cache, &[("same", 1), ("restored", 2)]);
         assert_eq!(*told.lock(), [("restored".to_owned(), true), ("gone".to_owned(), false)]);
         assert_eq!(version(&cache, "restored"), Some(2));
+    }
+
+    #[test]
+    fn a_relist_tells_another_stores_object_from_one_of_the_same_version() {
+        let cache = listed(&[("kube-system", 5)]);
+        let other = Meta { uid: "other".into(), ..Meta::decode(&json("kube-system", 5)).unwrap() };
+        cache.begin_list();
+        cache.observe(Arc::new(other));
+        cache.end_list();
+        assert_eq!(&*cache.get(&Key::cluster("kube-system")).unwrap().uid, "other");
     }
 
     #[test]

@@ -17,7 +17,11 @@ impl Health {
         self.0.lock().clone()
     }
 
+    /// Once ready, a replica stays so: it serves the front all the same while it takes the lead.
     pub fn set(&self, ready: Result<(), String>) {
-        *self.0.lock() = ready;
+        let mut state = self.0.lock();
+        if state.is_err() {
+            *state = ready;
+        }
     }
 }

@@ -7,8 +7,9 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cache::{Cache, Record};
+use super::cache::Cache;
 use super::memory::Memory;
+use super::record::Record;
 use crate::client::{ApiError, Call, Target, Verb};
 use crate::object::json::text;
 use crate::object::{Key, Meta};

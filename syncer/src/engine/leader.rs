@@ -16,7 +16,7 @@ const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
 pub struct Election {
     pub cluster: Cluster,
-    /// A replica that cannot reach this server could sync nothing, so it neither takes nor renews the Lease.
+    /// While this server is not ready, a replica could sync nothing, so it neither takes nor renews the Lease.
     pub needs: Cluster,
     pub lease: Target,
     pub identity: String,
@@ -113,7 +113,7 @@ impl Election {
             message: format!("the virtual API server fails: {error}"),
             ..error
         };
-        self.needs.get_path("/version").await.map_err(unfit)?;
+        self.needs.check_ready().await.map_err(unfit)?;
         let began = Instant::now();
         let now = format!("{:.6}", Timestamp::now());
         let verb = if lease.is_some() { Verb::Replace } else { Verb::Create };

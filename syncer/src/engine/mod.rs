@@ -15,6 +15,7 @@ mod memory;
 mod metrics;
 mod places;
 mod queue;
+mod record;
 mod runner;
 mod watch;
 
@@ -22,12 +23,13 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use cache::{Cache, Change, Record, Source, State};
+pub use cache::{Cache, Change, Source, State};
 pub use health::Health;
 pub use index::Index;
 pub use job::{Job, Planner, Step};
 pub use metrics::Metrics;
 pub use queue::Queue;
+pub use record::{Described, Record};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 

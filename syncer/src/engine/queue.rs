@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
-use super::cache::{Cache, Record};
+use super::cache::Cache;
+use super::record::Record;
 use crate::object::Key;
 
 /// Timers round up to this, so a key that is due "now" would wait for the next tick.

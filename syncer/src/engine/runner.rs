@@ -42,12 +42,14 @@ impl Runner<'_> {
     pub async fn run(&self, inbox: Inbox) -> Infallible {
         let mut items = pin!(inbox.items);
         let mut memories: HashMap<Item, Memory> = HashMap::new();
-        let mut places = Places::new();
+        let mut places = Places::default();
         let mut jobs = FuturesUnordered::new();
         let mut tidy = interval(TIDY_EVERY);
         loop {
             let may_start =
-                |item: &Item| places.admits(item, || memories.get(item).is_some_and(Memory::has_failures));
+                |item: &Item| places.admits(item, memories.get(item).is_some_and(Memory::has_failures));
+            // Read first: a turn that ends between the two reads must not be missed.
+            let vacancy = OptionFuture::from(places.next_vacancy().map(sleep_until));
             let mut startable = match places.has_room() {
                 true => Either::Left(items.as_mut().hold_unless(may_start)),
                 false => Either::Right(items.as_mut().hold()),
@@ -60,7 +62,7 @@ impl Runner<'_> {
                         memories.insert(item, memory);
                     }
                 }
-                Some(()) = OptionFuture::from(places.stuck_at().map(sleep_until)) => places.vacate(),
+                Some(()) = vacancy => {}
                 _ = tidy.tick() => {
                     memories.retain(|_, memory| memory.prune());
                     memories.shrink_to_fit();

@@ -13,8 +13,9 @@ use serde::de::{Deserialize, Deserializer, Error as _};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::cache::{Cache, Feed, Record, Source, State};
+use super::cache::{Cache, Feed, Source, State};
 use super::metrics::Contact;
+use super::record::Record;
 use crate::client::{ApiError, Cluster, Kind};
 use crate::object::Meta;
 

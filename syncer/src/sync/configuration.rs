@@ -8,11 +8,10 @@ use serde_json::Value;
 
 use super::down::{self, Down, Pair};
 use super::pods::VirtualPod;
-use super::record::Described;
 use super::view::View;
 use crate::client::{Kind, kinds};
 use crate::config::Resource;
-use crate::engine::{Engine, Index, Queue};
+use crate::engine::{Described, Engine, Index, Queue};
 use crate::object::Meta;
 use crate::translate::keys;
 use crate::translate::metadata::is_twin;

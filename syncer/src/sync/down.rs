@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::notice;
-use super::record::{Described, Object};
-use super::store::{is_orphan, remove_orphan};
+use super::record::Object;
+use super::store::{is_orphan, is_proven, remove_orphan};
 use super::view::{Both, View, ours};
 use crate::client::{ApiError, Call, Kind, Side, Target, Verb};
-use crate::engine::{Engine, Job, Planner, Queue, Source, Step};
+use crate::engine::{Described, Engine, Job, Planner, Queue, Source, Step};
 use crate::object::json::{diff, fields, take};
 use crate::object::{Key, Meta};
 use crate::translate::metadata::{HostMeta, is_twin, virtual_key};
@@ -144,7 +144,8 @@ impl<D: Down> Planner for Mirror<D> {
                 _ if host.terminating => return Some(()),
                 (false, false) => return remove_orphan(view, job, D::KIND, key, host),
                 (false, true) => is_orphan(view, job, D::KIND, key, host)?.then_some(())?,
-                (true, false) => job.send(target.delete(host, None)),
+                // What used it may only seem to be gone, as its cache was the first to see another store.
+                (true, false) => is_proven(view, job)?.then(|| job.send(target.delete(host, None)))?,
                 (true, true) => {}
             }
         }

@@ -13,11 +13,11 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::down::only;
-use super::record::{Described, Object};
+use super::record::Object;
 use super::view::{View, ours};
 use crate::client::{Kind, Side, Verb, kinds};
 use crate::config::Resource;
-use crate::engine::{Cache, Engine, Job, Planner, Record, Source, Step};
+use crate::engine::{Cache, Described, Engine, Job, Planner, Record, Source, Step};
 use crate::object::json::{Packed, diff};
 use crate::object::{Key, Meta};
 use crate::translate::event::{self, Subject};

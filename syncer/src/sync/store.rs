@@ -8,11 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::record::Described;
 use super::view::{Both, View};
 use crate::client::{Kind, Side, Verb, kinds};
 use crate::config::given;
-use crate::engine::{Engine, Job, Metrics, Planner, Step};
+use crate::engine::{Described, Engine, Job, Metrics, Planner, Step};
 use crate::object::json::text;
 use crate::object::{Key, Meta};
 use crate::translate::metadata::{is_twin, virtual_key};
@@ -27,27 +26,19 @@ fn kube_system() -> Key {
     Key::cluster("kube-system")
 }
 
-/// Whether the cached `kube-system` is the recorded one. To act on it takes [`is_orphan`].
+/// Whether the cached `kube-system` is the recorded one. To act on it takes [`is_proven`].
 pub fn is_trusted(view: &View) -> bool {
     let current = view.namespaces.get(&kube_system());
     current.is_some_and(|current| view.recorded_store.lock().as_deref() == Some(&current.uid))
 }
 
-/// Whether live reads show that the virtual object which `host` was made for is gone from a trusted store.
-///
-/// Only then may `host` be deleted, or be given to a later object of the same name.
-pub fn is_orphan(view: &View, job: &mut Job, kind: &'static Kind, key: &Key, host: &Meta) -> Step<bool> {
+/// Whether a live read shows that the virtual store is the recorded one. If not, the plan is woken later.
+pub fn is_proven(view: &View, job: &mut Job) -> Step<bool> {
     let Some(recorded) = view.recorded_store.lock().clone() else {
         job.wake_in(Duration::from_secs(1));
         return None;
     };
     if is_trusted(view) {
-        let live = job.read(Side::Virtual.object(kind, key))?;
-        if live.is_some_and(|live| live["metadata"]["uid"].as_str() == host.annotations.get(keys::OBJECT_UID))
-        {
-            return Some(false);
-        }
-        // Read second: a store that was swapped before the first read is then seen to be.
         let store = job.read(Side::Virtual.object(kinds::NAMESPACE, &kube_system()))?;
         if store.is_some_and(|store| store["metadata"]["uid"] == recorded) {
             return Some(true);
@@ -55,6 +46,21 @@ pub fn is_orphan(view: &View, job: &mut Job, kind: &'static Kind, key: &Key, hos
     }
     job.wake_in(RECHECK);
     Some(false)
+}
+
+/// Whether live reads show that the virtual object which `host` was made for is gone from a trusted store.
+///
+/// Only then may `host` be deleted, or be given to a later object of the same name.
+pub fn is_orphan(view: &View, job: &mut Job, kind: &'static Kind, key: &Key, host: &Meta) -> Step<bool> {
+    if is_trusted(view) {
+        let live = job.read(Side::Virtual.object(kind, key))?;
+        if live.is_some_and(|live| live["metadata"]["uid"].as_str() == host.annotations.get(keys::OBJECT_UID))
+        {
+            return Some(false);
+        }
+    }
+    // Read second: a store that was swapped before the first read is then seen to be.
+    is_proven(view, job)
 }
 
 /// Deletes `host` once it is shown to be an orphan.

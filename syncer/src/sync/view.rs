@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::nodes::Node;
 use super::pods::{HostPod, VirtualPod};
-use super::record::{Described, Object};
+use super::record::Object;
 use super::{Setup, policy};
 use crate::client::{Kind, Side, kinds};
 use crate::config::{Config, Resource};
-use crate::engine::{Cache, Engine, Index, Queue, Source};
+use crate::engine::{Cache, Described, Engine, Index, Queue, Source};
 use crate::object::{Key, Meta};
 use crate::translate::metadata::virtual_key;
 use crate::translate::{Names, keys};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use harness::proxy::Mishap;
 use harness::webhook::Webhook;
-use harness::{Tenant, condition, deployment, eventually, json, name, pod, within};
+use harness::{Tenant, deployment, eventually, json, name, pod, within};
 
 use super::{config_map, furnish, holdings};
 
@@ -110,24 +110,6 @@ fn fifty_pods_that_the_host_is_slow_to_refuse_do_not_hold_up_a_good_one() {
 
     verdict.set("at last".into()).unwrap();
     (0..50).for_each(|number| drop(t.held(&format!("slow-{number}"), "at last")));
-}
-
-#[test]
-fn an_error_is_not_absence() {
-    let t = Tenant::builder().build();
-    let (host, virt) = t.proxies();
-    t.resume();
-    furnish(&t, "web");
-    let (before, audit) = (holdings(&t), t.audit());
-    for (proxy, code) in [(&host, 500), (&virt, 500), (&host, 403), (&virt, 404)] {
-        proxy.trap(Mishap::Refuse(code), "", 40);
-        proxy.cut(|| true);
-        eventually("the syncer to meet every error", || proxy.traps_left() == 0);
-        t.barrier();
-    }
-    assert_eq!(holdings(&t), before);
-    assert_eq!(condition(&t.virt.get("pods", "web"), "Ready")["status"], "True");
-    assert_eq!(audit.writes().iter().find(|call| call.verb == "delete"), None);
 }
 
 #[test]

@@ -75,7 +75,12 @@ fn a_leader_that_loses_its_lease_stops_writing_and_goes_on_serving() {
     assert_idle("while-seized", &|| audit.calls().iter().filter(|call| call.resource == "leases").count());
     assert_eq!(holder(&t), "another");
     // A holder that never renews is outwaited.
+    host.trap(Mishap::Refuse(500), "limit=", 1000);
     seize(json!({"leaseDurationSeconds": 1}));
+    // It may be the only replica behind the Service, so it stays ready while it lists.
+    eventually("the new leader to list", || host.traps_left() < 1000);
+    assert_eq!(t.front().request("GET", "/readyz").send().code, 200);
+    host.clear_traps();
     t.running("while-seized");
     t.barrier();
 
@@ -100,7 +105,9 @@ fn a_leader_that_is_frozen_or_has_no_virtual_server_is_replaced() {
     let second = t.replica();
     second.wait_ready();
 
-    virt.trap(Mishap::Refuse(500), "", usize::MAX);
+    // A server that has lost etcd still tells its version.
+    virt.trap(Mishap::Refuse(500), " /api", 1_000_000);
+    virt.trap(Mishap::Refuse(500), " /readyz", 1_000_000);
     virt.cut(|| true);
     t.virt.create(pod("a", ""));
     t.running("a");

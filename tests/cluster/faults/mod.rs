@@ -3,6 +3,7 @@
 mod connections;
 mod leader;
 mod metrics;
+mod proof;
 mod skew;
 mod store;
 mod suite;

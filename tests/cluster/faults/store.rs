@@ -1,5 +1,6 @@
 //! A virtual store that is wiped, swapped or restored.
 
+use harness::proxy::Mishap;
 use harness::{Api, Tenant, Value, eventually, json, name, pod, text, uid};
 
 use super::{claim, furnish, holdings, service};
@@ -131,6 +132,38 @@ fn a_swapped_store_deletes_nothing_and_the_first_is_trusted_when_it_returns() {
     t.virt.delete("services", "spare");
     t.wait_no_twin("services", "spare");
     assert_eq!(t.starts(&t.running("web")), 1);
+}
+
+#[test]
+fn another_store_costs_neither_its_own_pods_nor_a_secret_that_ours_used() {
+    let (t, other) = (Tenant::builder().flags(&["--sync=ingresses"]).build(), Tenant::start(&[]));
+    other.virt.create(pod("theirs", ""));
+    let theirs = other.running("theirs");
+    other.stop();
+    let (_host, virt) = t.proxies();
+    t.resume();
+    let ingress = |name: &str| {
+        let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+        json!({
+            "apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name},
+            "spec": {"defaultBackend": backend, "tls": [{"secretName": name}]},
+        })
+    };
+    t.virt.create("{apiVersion: v1, kind: Secret, metadata: {name: web}}");
+    t.virt.create(ingress("web"));
+    let secret = t.twin("secrets", "web");
+
+    // Ingresses are listed from the other store while the cache of Secrets still shows the first.
+    virt.trap(Mishap::Refuse(500), "/secrets?", usize::MAX);
+    virt.point_at(&other.admin);
+    virt.cut(|| true);
+    wait_advice(&t, &store_uid(&other.virt), 1);
+    other.virt.create(ingress("witness"));
+    t.twin("ingresses", "witness");
+    other.virt.create(pod("witness", "spec: {dnsPolicy: Default, automountServiceAccountToken: false}"));
+    other.running("witness");
+    assert_eq!(t.find_twin("secrets", "web"), Some(secret));
+    assert_eq!(other.virt.get("pods", "theirs")["metadata"], theirs["metadata"]);
 }
 
 /// Each assertion is a row of the table in `docs/operations.md`.

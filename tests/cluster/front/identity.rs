@@ -6,6 +6,8 @@ use harness::{Api, Tenant, Value, json};
 
 use super::{assert_status, grant, grant_everywhere};
 
+const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+
 type Headers<'a> = &'a [(&'a str, &'a str)];
 
 fn review(api: &Api, headers: Headers) -> Reply {
@@ -22,8 +24,13 @@ fn who(t: &Tenant, api: &Api, headers: Headers) -> (u16, Value) {
         assert!(reply.is_ok() || reply.json()["kind"] == "Status", "{reply:?}");
         (reply.code, reply.json()["status"]["userInfo"].clone())
     };
-    let through_front = ask(&api.at(&t.front().endpoint.url));
-    assert_eq!(through_front, ask(api), "the front, then the API server, with {headers:?}");
+    let (through_front, mut direct) = (ask(&api.at(&t.front().endpoint.url)), ask(api));
+    // Before 1.32 only the front notes which certificate was used.
+    let id = &through_front.1["extra"][CREDENTIAL_ID];
+    if id[0].as_str().is_some_and(|id| id.starts_with("X509")) && t.plane.options.minor_version() < 32 {
+        direct.1["extra"][CREDENTIAL_ID] = id.clone();
+    }
+    assert_eq!(through_front, direct, "the front, then the API server, with {headers:?}");
     through_front
 }
 

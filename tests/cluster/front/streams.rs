@@ -165,6 +165,9 @@ fn the_virtual_cluster_decides_who_may() {
     let asked = kubelet.take_requests().pop().unwrap();
     assert!(asked.lines().any(|line| line == "Sec-Websocket-Protocol: v4.channel.k8s.io"), "{asked}");
 
+    if harness::plane::lacks("ValidatingAdmissionPolicy", 30) {
+        return;
+    }
     t.virt.create(NO_SHELLS);
     eventually("admission to refuse", || !switches(&front, "POST", "web/exec?command=sh&stdout=true", &SPDY));
     assert_status(&get(&front, "web/exec?command=sh&stdout=true"), 422, "no shells");

@@ -158,6 +158,9 @@ fn without_the_right_to_mirror_classes_or_accounts_pods_run_without_them() {
 
 #[test]
 fn a_binding_that_the_virtual_cluster_refuses_is_reported() {
+    if harness::plane::lacks("ValidatingAdmissionPolicy", 30) {
+        return;
+    }
     let t = Tenant::start(&[BLUE]);
     t.virt.create(
         "

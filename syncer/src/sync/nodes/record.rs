@@ -5,10 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::engine::Record;
+use crate::engine::Described;
+use crate::object::Meta;
 use crate::object::json::Packed;
-use crate::object::{Key, Meta};
-use crate::sync::record::Described;
 
 #[derive(Debug)]
 pub struct Node {
@@ -48,8 +47,8 @@ struct Status<'a> {
     images: Option<&'a RawValue>,
 }
 
-impl Record for Node {
-    fn decode(json: &str) -> serde_json::Result<Self> {
+impl Described for Node {
+    fn from_json(json: &str) -> serde_json::Result<Self> {
         let Wire { metadata, spec, status } = serde_json::from_str(json)?;
         let images = status.images.map(|images| {
             let mut hasher = DefaultHasher::new();
@@ -59,16 +58,6 @@ impl Record for Node {
         Ok(Self { meta: metadata, spec: Packed::new(spec.get()), status: Packed::of(&status), images })
     }
 
-    fn key(&self) -> &Key {
-        &self.meta.key
-    }
-
-    fn version(&self) -> u64 {
-        self.meta.version
-    }
-}
-
-impl Described for Node {
     fn meta(&self) -> &Meta {
         &self.meta
     }

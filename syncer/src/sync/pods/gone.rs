@@ -9,6 +9,7 @@ use super::{HostPod, Pods, VirtualPod, update};
 use crate::client::{Side, kinds};
 use crate::engine::{Job, Step};
 use crate::object::Meta;
+use crate::sync::store;
 use crate::translate::keys;
 use crate::translate::metadata::is_twin;
 
@@ -32,6 +33,8 @@ impl Pods {
                 return Some(());
             }
         }
+        // Another store's pods have their host pods elsewhere.
+        (meta.terminating || last_seen.is_some() || store::is_proven(&self.view, job)?).then_some(())?;
         // Whoever watches the pod, or holds it with a finalizer, waits for a final phase.
         let last_word = match last_seen.filter(|host| host.0.finished) {
             _ if tenant.pod.finished => None,

@@ -230,7 +230,10 @@ fn give_up_on_binding(job: &mut Job, tenant: &VirtualPod, host: &Open, verdict: 
     let live = job.read(target.clone())??;
     // A binding leaves no manager behind. Where the template names the node, the next pod would fare no better.
     let managers = items(&live["metadata"]["managedFields"]);
-    if managers.iter().all(|manager| manager["fieldsV1"]["f:spec"]["f:nodeName"].is_null()) {
+    managers.iter().all(|manager| manager["fieldsV1"]["f:spec"]["f:nodeName"].is_null()).then_some(())?;
+    // The timer fires even while the host's watch is down, and the pod may have started since.
+    let on_host = job.read(Side::Host.object(kinds::POD, &host.pod.meta.key))??;
+    if Meta::of(&on_host)?.version == host.pod.meta.version {
         let message = format!(
             "the host could not run the pod on {} for a minute, so it makes way for a new one: {}",
             tenant.pod.node,

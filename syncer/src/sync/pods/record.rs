@@ -6,10 +6,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::conditions::{CONFORMS, HOLD_REASONS, SCHEDULED};
-use crate::engine::Record;
+use crate::engine::Described;
 use crate::object::json::{Packed, Text, items};
 use crate::object::{Key, Meta};
-use crate::sync::record::Described;
 use crate::translate::keys;
 use crate::translate::pod::{Referent, TokenSource, references, token_sources};
 
@@ -149,22 +148,18 @@ impl<'a> Wire<'a> {
     }
 }
 
-impl Record for HostPod {
-    fn decode(json: &str) -> serde_json::Result<Self> {
+impl Described for HostPod {
+    fn from_json(json: &str) -> serde_json::Result<Self> {
         serde_json::from_str::<Wire>(json)?.into_pod().map(|(pod, _)| Self(pod))
     }
 
-    fn key(&self) -> &Key {
-        &self.0.meta.key
-    }
-
-    fn version(&self) -> u64 {
-        self.0.meta.version
+    fn meta(&self) -> &Meta {
+        &self.0.meta
     }
 }
 
-impl Record for VirtualPod {
-    fn decode(json: &str) -> serde_json::Result<Self> {
+impl Described for VirtualPod {
+    fn from_json(json: &str) -> serde_json::Result<Self> {
         let wire: Wire = serde_json::from_str(json)?;
         let raw_spec = wire.spec.get();
         let (pod, conditions) = wire.into_pod()?;
@@ -188,22 +183,6 @@ impl Record for VirtualPod {
         })
     }
 
-    fn key(&self) -> &Key {
-        &self.pod.meta.key
-    }
-
-    fn version(&self) -> u64 {
-        self.pod.meta.version
-    }
-}
-
-impl Described for HostPod {
-    fn meta(&self) -> &Meta {
-        &self.0.meta
-    }
-}
-
-impl Described for VirtualPod {
     fn meta(&self) -> &Meta {
         &self.pod.meta
     }

@@ -7,12 +7,12 @@ use dashmap::DashMap;
 
 use super::create::dns_service;
 use super::drift::{Evictor, Judge};
+use super::needs::Dependants;
 use super::{Pods, tokens};
 use crate::client::{Side, kinds};
 use crate::config::Resource;
-use crate::engine::{Cache, Engine, Metrics, Queue, Source};
+use crate::engine::{Cache, Described, Engine, Metrics, Queue, Source};
 use crate::object::{Key, Meta};
-use crate::sync::record::Described;
 use crate::sync::view::View;
 use crate::translate::keys;
 use crate::translate::metadata::{is_twin, virtual_key};
@@ -93,6 +93,7 @@ fn measure(view: &View, metrics: Metrics, evictions: Queue) {
 struct Waker {
     view: Arc<View>,
     queue: Queue,
+    dependants: Arc<Dependants>,
 }
 
 impl Waker {
@@ -109,7 +110,13 @@ impl Waker {
             let is_news =
                 change.new.is_some() && change.affects(|it| it.meta().annotations.get(keys::OBJECT_UID));
             if let Some(key) = key.filter(|_| is_news) {
-                this.wake(|pod| !pod.pod.started && pod.pod.meta.namespace() == key.namespace());
+                this.dependants.of(&key).iter().for_each(|pod| this.queue.push(pod));
+                // No spec names the claim of an ephemeral volume, but its pod owns it.
+                let claim = this.view.claims.tenant.get(&key);
+                let owners = claim.iter().flat_map(|claim| &claim.meta.owners);
+                for pod in owners.filter(|owner| &*owner.kind == "Pod") {
+                    this.queue.push(&Key::new(key.namespace(), &pod.name));
+                }
             }
         });
     }
@@ -128,7 +135,9 @@ impl Waker {
 
 fn follow_dependencies(pods: &Pods, queue: &Queue) {
     let view = &pods.view;
-    let waker = Waker { view: view.clone(), queue: queue.clone() };
+    let waker = Waker { view: view.clone(), queue: queue.clone(), dependants: Arc::default() };
+    let dependants = waker.dependants.clone();
+    view.pods.tenant.on_change(move |change| dependants.note(change));
     waker.follow_needs(&view.config_maps.host);
     waker.follow_needs(&view.secrets.host);
     waker.follow_needs(&view.claims.host);
