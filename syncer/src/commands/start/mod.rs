@@ -8,6 +8,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use time::OffsetDateTime;
 
@@ -37,11 +39,13 @@ pub async fn run(config: Config) -> Outcome {
         connected = Box::pin(start.connect()) => connected?,
         () = terminated.clone() => return Ok(ExitCode::SUCCESS),
     };
+    // In a set, these are not polled each time that the engine wakes.
+    let mut chores: FuturesUnordered<_> =
+        services.iter().map(|service| follow_addresses(&front, service).boxed_local()).collect();
+    chores.push(upkeep.run().boxed_local());
     tokio::select! {
         synced = sync::run(setup, terminated) => synced?,
-        never = upkeep.run() => match never {},
-        never = follow_addresses(&front, &services[0]) => match never {},
-        never = follow_addresses(&front, &services[1]) => match never {},
+        Some(never) = chores.next() => match never {},
     }
     Ok(ExitCode::SUCCESS)
 }
