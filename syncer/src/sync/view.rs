@@ -1,5 +1,6 @@
 //! A plan's read-only look at the configuration, the policy and the caches that several kinds share.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -50,6 +51,8 @@ pub struct View {
     pub used_secrets: Index,
     /// The UID of the virtual store that the host's objects belong to, once it has been read.
     pub recorded_store: Mutex<Option<String>>,
+    /// The UIDs of cached virtual Nodes that we have asked to delete.
+    pub dismissed_nodes: Mutex<HashSet<Box<str>>>,
     policy: policy::Feed,
 }
 
@@ -91,6 +94,7 @@ impl View {
             used_config_maps: Index::default(),
             used_secrets: Index::default(),
             recorded_store: Mutex::default(),
+            dismissed_nodes: Mutex::default(),
             own_namespace: setup.namespaces.own.clone(),
             run_as: (
                 unless_root(rustix::process::getuid().as_raw()),
@@ -109,6 +113,11 @@ impl View {
 
     pub fn syncs(&self, resource: Resource) -> bool {
         self.config.sync.has(resource)
+    }
+
+    /// Whether the virtual Node may be gone already, though its watch has yet to say so.
+    pub fn is_leaving(&self, node: &Node) -> bool {
+        !node.meta.terminating && self.dismissed_nodes.lock().contains(&node.meta.uid)
     }
 
     pub fn front_key(&self) -> Key {

@@ -100,3 +100,25 @@ fn a_binding_is_not_given_up_once_the_host_has_honoured_it_unseen() {
     assert_eq!(uid(&t.running(name(&web))), uid(&web));
     assert_eq!(audit.writes().iter().find(|call| call.verb == "delete" && call.resource == "pods"), None);
 }
+
+#[test]
+fn no_pod_is_bound_to_a_node_that_only_the_cache_still_has() {
+    let t = Tenant::builder().build();
+    let (_host, virt) = t.proxies();
+    t.resume();
+    let on_one_node = "spec: {nodeSelector: {kubernetes.io/hostname: blue-1}}";
+    t.virt.create(pod("first", on_one_node));
+    t.running("first");
+    fail(&virt, "GET /api/v1/nodes?", || assert!(virt.cut(|| true) > 0));
+    t.virt.delete("pods", "first");
+    t.virt.wait_gone("nodes", "blue-1");
+
+    // The virtual cluster's pod collector would delete it.
+    t.virt.create(pod("second", on_one_node));
+    t.wait_twin("pods", "second", |pod| pod["status"]["phase"] == "Running");
+    t.barrier();
+    assert!(t.virt.get("pods", "second")["spec"]["nodeName"].is_null());
+    virt.clear_traps();
+    t.running("second");
+    assert!(t.virt.find("nodes", "blue-1").is_some());
+}

@@ -41,6 +41,12 @@ pub fn install(engine: &mut Engine, view: &Arc<View>) -> impl Fn() + use<> {
     let queue = engine.paced_queue("nodes", PACE, nodes.clone());
     queue.follow(&view.nodes.tenant);
     queue.follow(&view.nodes.host);
+    let shared = view.clone();
+    view.nodes.tenant.on_change(move |change| {
+        if let Some(gone) = change.old.filter(|_| change.affects(|node| &node.meta.uid)) {
+            shared.dismissed_nodes.lock().remove(&gone.meta.uid);
+        }
+    });
 
     let (this, to) = (nodes.clone(), queue.clone());
     view.pods.tenant.on_change(move |change| {
@@ -73,6 +79,10 @@ impl Planner for Arc<Nodes> {
     fn plan(&self, key: &Key, job: &mut Job) -> Step {
         let view = &self.view;
         let (tenant, reads_nodes) = (view.nodes.tenant.get(key), view.nodes.host.is_whole());
+        // An earlier deletion may yet arrive, so a Node that is wanted again is made anew.
+        if let Some(node) = tenant.as_ref().filter(|node| view.is_leaving(node)) {
+            return self.dismiss(job, node);
+        }
         let host = view.nodes.host.get(key).filter(|_| reads_nodes);
         let is_ours = tenant.as_ref().is_some_and(|node| is_ours(&node.meta));
         let is_real =
@@ -101,7 +111,7 @@ impl Planner for Arc<Nodes> {
                 let status = fake_status(confirmed, view.virtual_version, &format!("{:.0}", job.now));
                 show(job, key, tenant.as_deref(), &Shown::fake(key.name(), confirmed), status, None, false);
             }
-            Some(node) => job.send(Side::Virtual.object(kinds::NODE, key).delete(&node.meta, None)),
+            Some(node) => self.dismiss(job, node)?,
             None => {}
         }
         Some(())
@@ -123,8 +133,7 @@ impl Nodes {
         let (key, flags, policy) = (&host.meta.key, &self.view.config.flags, self.view.policy().policy);
         let (spec, mut status) = (host.spec.unpack(), host.status.unpack());
         if let Some(node) = tenant.filter(|node| is_another_machine(&node.spec.unpack(), &spec)) {
-            job.send(Side::Virtual.object(kinds::NODE, key).delete(&node.meta, None));
-            return Some(());
+            return self.dismiss(job, node);
         }
         let allowed = policy.fence.selector.matches(&host.meta.labels.to_map());
         let shown = Shown::real(&host.meta, spec, &status, |taint| policy.hides(taint), allowed);
@@ -136,6 +145,17 @@ impl Nodes {
             None => Some(Value::Null),
         };
         show(job, key, tenant, &shown, status, images, flags.enable_scheduler);
+        Some(())
+    }
+
+    /// Deletes a Node. No pod is bound to it from here on, unless the deletion is refused.
+    fn dismiss(&self, job: &mut Job, node: &Node) -> Step {
+        let Meta { key, uid, .. } = &node.meta;
+        self.view.dismissed_nodes.lock().insert(uid.clone());
+        let error = job.ask(Side::Virtual.object(kinds::NODE, key).delete(&node.meta, None))?.err()?;
+        if error.is_refusal() && !error.is_not_found() {
+            self.view.dismissed_nodes.lock().remove(uid);
+        }
         Some(())
     }
 

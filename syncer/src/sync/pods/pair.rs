@@ -112,7 +112,13 @@ impl Pods {
             );
             notice::warn(job, kinds::POD, meta, "BoundElsewhere", &message);
             job.send(target.delete(meta, None));
-        } else if self.view.nodes.tenant.get(&host.pod.node_key()?).is_some() {
+        } else if self
+            .view
+            .nodes
+            .tenant
+            .get(&host.pod.node_key()?)
+            .is_some_and(|it| !self.view.is_leaving(&it))
+        {
             let identity = json!({"name": meta.name(), "uid": meta.uid});
             let binding = json!({"metadata": identity, "target": {"name": node}});
             job.send(target.clone().subresource("binding").create(&binding));

@@ -78,7 +78,11 @@ impl<'a> Judge<'a> {
             self.writes += writes.len();
             let breaches =
                 [self.reruns(churn), self.losses(churn, &writes), self.trespasses(&writes)].concat();
-            assert!(breaches.is_empty(), "{breaches:#?}");
+            assert!(
+                breaches.is_empty(),
+                "{breaches:#?}\nsince then: {:#?}",
+                proxies.each_ref().map(Proxy::take_writes)
+            );
             if differences.is_empty() {
                 break;
             }
@@ -157,8 +161,18 @@ impl<'a> Judge<'a> {
                 objects.iter().any(|it| uid(it) == wanted && it["metadata"]["deletionTimestamp"].is_null())
             };
             for ((_, name), meant) in churn.healthy.iter().filter(|(key, _)| key.0 == kind) {
-                if !lives(uid(meant)) || self.twins.get(uid(meant)).is_some_and(|host| !lives(host)) {
-                    found.push(format!("healthy {kind} {name} was deleted"));
+                let sides = [
+                    (&*self.t.plane, Some(uid(meant))),
+                    (&self.t.cluster.plane, self.twins.get(uid(meant)).map(String::as_str)),
+                ];
+                for (plane, lost) in
+                    sides.into_iter().filter_map(|(plane, uid)| Some((plane, uid.filter(|uid| !lives(uid))?)))
+                {
+                    let log = std::fs::read_to_string(plane.dir.join("kube-controller-manager.log")).unwrap();
+                    let collected = log.lines().rfind(|line| line.contains("PodGC") && line.contains(name));
+                    found.push(format!(
+                        "healthy {kind} {name} ({lost}) was deleted. Collected: {collected:?}"
+                    ));
                 }
             }
         }
