@@ -50,6 +50,17 @@ fn range(prefix: &str, options: Value) -> BTreeMap<String, Value> {
     entries.filter(|(key, _)| !key.contains("/leases/kube-system/apiserver-")).collect()
 }
 
+/// Runs `remove`, and puts back the last value that `key` had.
+pub(crate) fn undo_removal(key: &str, remove: impl FnOnce()) {
+    remove();
+    let key = BASE64_STANDARD.encode(key);
+    let now: u64 = text(&call("range", json!({"key": key}))["header"]["revision"]).parse().unwrap();
+    let value_at = |revision| {
+        call("range", json!({"key": key, "revision": revision}))["kvs"][0]["value"].as_str().map(String::from)
+    };
+    call("put", json!({"key": key, "value": (1..now).rev().find_map(value_at).unwrap()}));
+}
+
 /// A copy of everything that one API server stores.
 pub struct Snapshot {
     prefix: String,

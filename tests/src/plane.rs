@@ -159,6 +159,11 @@ impl Plane {
         });
     }
 
+    /// Leaves the object at `key` as `delete` stored it just before removing it, as a crash of the server would.
+    pub fn interrupt_deletion(&self, key: &str, delete: impl FnOnce()) {
+        crate::etcd::undo_removal(&format!("{}/{key}", self.prefix.lock()), delete);
+    }
+
     /// Starts recording one user's calls.
     pub fn trail(&self, user: &str) -> Trail {
         Trail::start(self.role, self.dir.join("audit.log"), user)

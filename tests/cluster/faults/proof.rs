@@ -121,4 +121,29 @@ fn no_pod_is_bound_to_a_node_that_only_the_cache_still_has() {
     virt.clear_traps();
     t.running("second");
     assert!(t.virt.find("nodes", "blue-1").is_some());
+
+    // A Node that cannot be deleted, as when a webhook is down, still takes pods.
+    fail(&virt, "DELETE /api/v1/nodes/", || t.virt.delete("pods", "second"));
+    t.virt.create(pod("third", on_one_node));
+    t.running("third");
+}
+
+#[test]
+fn a_pod_that_is_halfway_through_a_forced_deletion_is_deleted_by_uid_and_never_patched() {
+    let t = Tenant::start(&[]);
+    t.virt.create(pod("web", "metadata: {annotations: {kubelet.test/termination: hold}}"));
+    t.running("web");
+    t.stop();
+    t.plane.interrupt_deletion("pods/default/web", || t.virt.delete_now("pods", "web"));
+    assert_eq!(t.virt.get("pods", "web")["metadata"]["deletionGracePeriodSeconds"], 0);
+    let (twin, audit) = (t.host_pod("web"), t.audit());
+    t.host.patch("pods", name(&twin), "metadata: {annotations: {kubelet.test/state: unready}}");
+
+    t.resume();
+    t.wait_twin("pods", "web", |pod| pod["metadata"]["deletionTimestamp"].is_string());
+    t.host.patch("pods", name(&twin), "metadata: {annotations: {kubelet.test/termination: null}}");
+    t.virt.wait_gone("pods", "web");
+    t.barrier();
+    let writes = audit.writes().into_iter().filter(|call| call.name == "web");
+    assert_eq!(writes.map(|call| call.verb).collect::<Vec<_>>(), ["delete"]);
 }

@@ -114,7 +114,7 @@ fn create(pair: &Pair, job: &mut Job) -> Step {
     match text(&body["status"]["phase"]) {
         "Lost" => return Some(()),
         "Bound" => {
-            (is_absent(pair, job)? && is_proven(pair.view, job)?).then_some(())?;
+            (is_proven(pair.view, job)? && is_absent(pair, job)?).then_some(())?;
             let message =
                 "the host's claim was deleted. Delete this claim and make it again for a new, empty volume";
             notice::warn(job, kinds::CLAIM, meta, "ClaimLost", message);

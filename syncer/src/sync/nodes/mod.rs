@@ -148,12 +148,14 @@ impl Nodes {
         Some(())
     }
 
-    /// Deletes a Node. No pod is bound to it from here on, unless the deletion is refused.
+    /// Deletes a Node. No pod is bound to it from here on, unless the deletion is shown to have failed.
     fn dismiss(&self, job: &mut Job, node: &Node) -> Step {
         let Meta { key, uid, .. } = &node.meta;
         self.view.dismissed_nodes.lock().insert(uid.clone());
-        let error = job.ask(Side::Virtual.object(kinds::NODE, key).delete(&node.meta, None))?.err()?;
-        if error.is_refusal() && !error.is_not_found() {
+        let target = Side::Virtual.object(kinds::NODE, key);
+        let error = job.ask(target.clone().delete(&node.meta, None))?.err()?;
+        let is_over = !matches!(error.code, 0 | 504);
+        if is_over && job.read(target)??["metadata"]["uid"] == **uid {
             self.view.dismissed_nodes.lock().remove(uid);
         }
         Some(())

@@ -22,10 +22,12 @@ impl Pods {
         last_seen: Option<&HostPod>,
     ) -> Step {
         let (meta, tenant) = (&virtual_pod.pod.meta, Open::new(&virtual_pod.pod));
-        let only_finalizers_left = meta.terminating && meta.grace_seconds == Some(0);
+        let only_finalizers_left = meta.grace_seconds == Some(0) && !meta.finalizers.is_empty();
         if only_finalizers_left && tenant.pod.finished {
             return Some(());
         }
+        // Another store's pods have their host pods elsewhere.
+        (meta.terminating || last_seen.is_some() || store::is_proven(&self.view, job)?).then_some(())?;
         for key in self.view.names.candidates(&meta.key) {
             let live = job.read(Side::Host.object(kinds::POD, &key))?;
             if let Some(host) = live.as_ref().and_then(Meta::of).filter(|host| is_twin(host, meta)) {
@@ -33,8 +35,6 @@ impl Pods {
                 return Some(());
             }
         }
-        // Another store's pods have their host pods elsewhere.
-        (meta.terminating || last_seen.is_some() || store::is_proven(&self.view, job)?).then_some(())?;
         // Whoever watches the pod, or holds it with a finalizer, waits for a final phase.
         let last_word = match last_seen.filter(|host| host.0.finished) {
             _ if tenant.pod.finished => None,

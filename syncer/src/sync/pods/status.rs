@@ -135,7 +135,9 @@ pub fn gates_for_host(tenant: &Open, host: &Open) -> Option<Call> {
 /// The write that gives the virtual pod this status, unless it would store nothing new.
 pub fn update(tenant: &Open, want: &Value) -> Option<Call> {
     let leaves_final_phase = tenant.pod.finished && want["phase"] != tenant.status["phase"];
-    if leaves_final_phase || is_stored(want, &tenant.status) {
+    // A server completes such a deletion on any patch, by name alone, and could hit the pod's successor.
+    let is_vanishing = tenant.pod.meta.grace_seconds == Some(0) && tenant.pod.meta.finalizers.is_empty();
+    if leaves_final_phase || is_vanishing || is_stored(want, &tenant.status) {
         return None;
     }
     let target = Side::Virtual.object(kinds::POD, &tenant.pod.meta.key).subresource("status");

@@ -78,11 +78,7 @@ impl<'a> Judge<'a> {
             self.writes += writes.len();
             let breaches =
                 [self.reruns(churn), self.losses(churn, &writes), self.trespasses(&writes)].concat();
-            assert!(
-                breaches.is_empty(),
-                "{breaches:#?}\nsince then: {:#?}",
-                proxies.each_ref().map(Proxy::take_writes)
-            );
+            assert!(breaches.is_empty(), "{breaches:#?}\n{}", self.suspects(&writes, proxies));
             if differences.is_empty() {
                 break;
             }
@@ -91,6 +87,17 @@ impl<'a> Judge<'a> {
             std::thread::sleep(Duration::from_millis(700));
         }
         began.elapsed()
+    }
+
+    /// The last writes of the syncer and of the pod collector, which deletes by name alone.
+    fn suspects(&self, writes: &[Write], proxies: &[Proxy; 2]) -> String {
+        let later: Vec<_> = proxies.iter().flat_map(Proxy::take_writes).collect();
+        let writes = writes.iter().chain(&later).map(|it| {
+            format!("{:.2?} ago: {} {} {}\n", it.at.elapsed(), it.method, it.path, it.metadata["uid"])
+        });
+        let log = std::fs::read_to_string(self.t.plane.dir.join("kube-controller-manager.log")).unwrap();
+        let collected = log.lines().filter(|line| line.contains("gc_controller.go"));
+        writes.chain(collected.map(|line| format!("{line}\n"))).collect()
     }
 
     /// Removes the virtual objects whose host names are taken, which the syncer would keep trying to create.
@@ -161,18 +168,11 @@ impl<'a> Judge<'a> {
                 objects.iter().any(|it| uid(it) == wanted && it["metadata"]["deletionTimestamp"].is_null())
             };
             for ((_, name), meant) in churn.healthy.iter().filter(|(key, _)| key.0 == kind) {
-                let sides = [
-                    (&*self.t.plane, Some(uid(meant))),
-                    (&self.t.cluster.plane, self.twins.get(uid(meant)).map(String::as_str)),
-                ];
-                for (plane, lost) in
-                    sides.into_iter().filter_map(|(plane, uid)| Some((plane, uid.filter(|uid| !lives(uid))?)))
-                {
-                    let log = std::fs::read_to_string(plane.dir.join("kube-controller-manager.log")).unwrap();
-                    let collected = log.lines().rfind(|line| line.contains("PodGC") && line.contains(name));
-                    found.push(format!(
-                        "healthy {kind} {name} ({lost}) was deleted. Collected: {collected:?}"
-                    ));
+                let sides =
+                    [("virtual", Some(uid(meant))), ("host", self.twins.get(uid(meant)).map(String::as_str))];
+                for (side, _) in sides.into_iter().filter(|(_, uid)| uid.is_some_and(|uid| !lives(uid))) {
+                    let made = &meant["metadata"]["creationTimestamp"];
+                    found.push(format!("healthy {side} {kind} {name}, made at {made}, was deleted"));
                 }
             }
         }
