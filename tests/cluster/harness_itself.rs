@@ -27,12 +27,14 @@ fn simulated_kubelets_take_a_pod_through_its_life() {
     t.host.strategic("pods/status", "web", "status: {conditions: [{type: test/gate, status: 'True'}]}");
     wait(&|pod| condition(pod, "Ready")["status"] == "True");
 
-    t.host.strategic(
-        "pods/resize",
-        "web",
-        "spec: {containers: [{name: app, resources: {requests: {cpu: 20m}}}]}",
-    );
-    wait(&|pod| pod["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"] == "20m");
+    if !harness::plane::lacks("a resize", 33) {
+        t.host.strategic(
+            "pods/resize",
+            "web",
+            "spec: {containers: [{name: app, resources: {requests: {cpu: 20m}}}]}",
+        );
+        wait(&|pod| pod["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"] == "20m");
+    }
     t.host.patch(
         "pods/ephemeralcontainers",
         "web",

@@ -105,6 +105,9 @@ fn rules(message: &str) -> BTreeSet<String> {
 
 #[test]
 fn every_verdict_names_the_rules_that_an_api_server_names() {
+    if harness::plane::lacks("comparing with the Pod Security rules of 1.34", 34) {
+        return;
+    }
     let pods = pods();
     let file = process::write(process::scratch("pod-security").join("pods.json"), json!(pods).to_string());
     let mut broken = BTreeSet::new();

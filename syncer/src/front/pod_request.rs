@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::status::Refusal;
 use crate::client::{Side, kinds};
 use crate::object::Key;
-use crate::object::json::{items, text};
+use crate::object::json::{find, items, text};
 
 pub const LOG: &str = "log";
 pub const PORT_FORWARD: &str = "portforward";
@@ -104,13 +104,19 @@ impl PodRequest {
 /// Whether the host pod's container of this name is the tenant's. A tenant can add an ephemeral
 /// container at any time, and could name it after a host's sidecar or an operator's debug container.
 pub fn is_tenants(container: &str, pod: &Value, host_pod: &Value) -> bool {
-    let is_ephemeral = |pod| container_names(pod, "ephemeralContainers").any(|name| name == container);
+    let is_ephemeral = container_names(pod, "ephemeralContainers").any(|name| name == container);
+    let Some(on_host) = find(&host_pod["spec"]["ephemeralContainers"], "name", &container.into()) else {
+        return !is_ephemeral;
+    };
     let field = format!(r#"k:{{"name":"{container}"}}"#);
-    let added_by_another = items(&host_pod["metadata"]["managedFields"]).iter().any(|entry| {
-        !matches!(text(&entry["manager"]), "syncer" | "vcluster")
-            && entry["fieldsV1"]["f:spec"]["f:ephemeralContainers"][&field].is_object()
-    });
-    is_ephemeral(pod) == is_ephemeral(host_pod) && !added_by_another
+    let entries = items(&host_pod["metadata"]["managedFields"]).iter();
+    let added =
+        entries.filter(|entry| entry["fieldsV1"]["f:spec"]["f:ephemeralContainers"][&field].is_object());
+    let by_us =
+        added.map(|entry| matches!(text(&entry["manager"]), "syncer" | "vcluster")).reduce(|a, b| a && b);
+    // Older hosts do not record who added one. There, only a syncer's is told where the tenant's API server is.
+    let is_rewritten = || find(&on_host["env"], "name", &"KUBERNETES_PORT_443_TCP_ADDR".into()).is_some();
+    is_ephemeral && by_us.unwrap_or_else(is_rewritten)
 }
 
 fn container_names<'a>(pod: &'a Value, list: &str) -> impl Iterator<Item = &'a str> + use<'a> {

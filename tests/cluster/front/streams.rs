@@ -85,6 +85,8 @@ fn logs_and_streams_come_from_the_twin() {
 
     t.virt.patch("pods/ephemeralcontainers", "web", debuggers(&["debugger"]));
     eventually("the tenant's debugger", || get(&front, "web/log?container=debugger").is_ok());
+    t.host.patch("pods", name(&t.host_pod("web")), "metadata: {managedFields: [{}]}");
+    assert!(get(&front, "web/log?container=debugger").is_ok());
 
     // Only the leader has caches.
     t.restart(&[&format!("--node-selector=pool={}", t.name), "--leader-elect"]);
@@ -227,6 +229,9 @@ fn only_the_tenants_own_containers_of_the_very_twin_are_reached() {
     for container in ["mesh", "operator"] {
         assert_status(&get(&front, &format!("web/log?container={container}")), 400, "has not started");
     }
+    // As on an older host, which does not record who added an ephemeral container.
+    t.host.patch("pods", &host_name, "metadata: {managedFields: [{}]}");
+    assert_status(&get(&front, "web/log?container=operator"), 400, "has not started");
 
     for (part, key) in
         [("annotations", "object-uid"), ("annotations", "object-namespace"), ("labels", "managed-by")]

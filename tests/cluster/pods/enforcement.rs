@@ -66,6 +66,7 @@ fn a_binding_by_the_tenant_is_a_wish_like_any_other() {
 #[test]
 fn a_clashing_selector_is_overridden_with_one_warning_and_the_virtual_spec_stays() {
     let t = Tenant::start(&[BLUE]);
+    t.twin("services", "kube-system/kube-dns");
     t.virt.create(pod("web", "spec: {nodeSelector: {pool: green, topology.kubernetes.io/region: west}}"));
     let web = t.running("web");
     assert_eq!(node_of(&web), "blue-2");

@@ -51,10 +51,13 @@ impl Pods {
         let namespace = self.namespace(job, meta)?;
         let mut spec = tenant.spec.as_ref()?.unpack();
         let verdict = self.vet(meta, &spec).and_then(|()| self.decide(tenant, &namespace, &spec));
-        let decision = match verdict.and_then(|decision| self.require_dns(&spec).map(|()| decision)) {
+        let decision = match verdict {
             Ok(decision) => decision,
             Err(why) => return Some(Err(why)),
         };
+        if let Err(why) = self.require_dns(&spec) {
+            return job.has_waited(BRIEF).then_some(Err(why));
+        }
         if let Some(message) = needs::missing(&self.view, tenant, &spec) {
             job.wake_in(RECHECK);
             return job.has_waited(BRIEF).then_some(Err(Hold { reason: "ObjectNotReady", message }));
