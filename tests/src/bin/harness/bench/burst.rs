@@ -20,7 +20,7 @@ pub struct Figures {
     pub cpu_ms_a_pod: f64,
     pub writes_a_pod: f64,
     pub latency_ratio: f64,
-    pub burst_ratio: f64,
+    pub burst_ratio: Option<f64>,
     pub burst_seconds: f64,
     /// From the start to `/readyz`, less the time from the first list to the last. Not taken of a peer.
     pub ready_after_lists: Option<f64>,
@@ -28,7 +28,7 @@ pub struct Figures {
     pub relist_percent: Option<f64>,
 }
 
-pub fn run(pods: usize, peer: Option<&PathBuf>) -> Figures {
+pub fn run(pods: usize, peer: Option<&PathBuf>, with_baseline: bool) -> Figures {
     let t = super::clusters(pods, &[]);
     if let Some(peer) = peer {
         t.use_program(peer);
@@ -46,21 +46,13 @@ pub fn run(pods: usize, peer: Option<&PathBuf>) -> Figures {
     let direct = t.host.create_namespace("baseline");
     figures.latency_ratio = latency(&t.virt, &t.host) / latency(&direct, &direct);
     settle();
-    let baseline = burst(&direct, pods);
-    let delete_all = direct.request("DELETE", &format!("{}?gracePeriodSeconds=0", direct.path("pods", "")));
-    // It may outlast the request.
-    let _ = delete_all.try_send();
-    t.host.delete("namespaces", "baseline");
-    within(PATIENCE, "the baseline's pods to go", || {
-        direct.request("GET", &format!("{}?limit=1", direct.path("pods", ""))).send().ok()["items"]
-            == json!([])
-    });
+    let baseline = with_baseline.then(|| baseline(&direct, pods));
     settle();
 
     let cpu = || (cpu_seconds(syncer), cpu_seconds(servers[0]) + cpu_seconds(servers[1]));
     let (audit, before) = (t.audit(), cpu());
     figures.burst_seconds = burst(&t.virt, pods);
-    figures.burst_ratio = figures.burst_seconds / baseline;
+    figures.burst_ratio = baseline.map(|baseline| figures.burst_seconds / baseline);
     // What is still queued, events for instance, is part of the cost.
     settle();
     let (own, theirs) = (cpu().0 - before.0, cpu().1 - before.1);
@@ -105,6 +97,20 @@ fn burst(api: &Api, pods: usize) -> f64 {
     let (sightings, started) = (Sightings::start(api), Instant::now());
     create_many(api, pods, |number| workload(&format!("burst-{number}")));
     (sightings.all_running("burst-", pods) - started).as_secs_f64()
+}
+
+/// A [`burst`] straight on the host, whose pods are then removed.
+fn baseline(direct: &Api, pods: usize) -> f64 {
+    let seconds = burst(direct, pods);
+    let delete_all = direct.request("DELETE", &format!("{}?gracePeriodSeconds=0", direct.path("pods", "")));
+    // It may outlast the request.
+    let _ = delete_all.try_send();
+    direct.delete("namespaces", "baseline");
+    within(PATIENCE, "the baseline's pods to go", || {
+        direct.request("GET", &format!("{}?limit=1", direct.path("pods", ""))).send().ok()["items"]
+            == json!([])
+    });
+    seconds
 }
 
 /// From the first list to the last watch, which each cache opens when its list is over.

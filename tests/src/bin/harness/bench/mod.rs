@@ -23,6 +23,9 @@ pub struct Options {
     /// For burst: how many runs to take the median of
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
+    /// For burst: do not create the same pods straight on the host first. It halves a large run, and leaves out one ratio
+    #[arg(long)]
+    no_baseline: bool,
     /// For burst: another syncer that takes the same command line, to run through the same load
     #[arg(long, value_name = "BINARY")]
     peer: Option<PathBuf>,
@@ -64,7 +67,7 @@ pub fn run(options: Options) -> i32 {
 fn bursts(options: &Options, pods: usize) -> i32 {
     let repeat = |peer: Option<&PathBuf>, runs| {
         let one = |number| {
-            let figures = burst::run(pods, peer);
+            let figures = burst::run(pods, peer, !options.no_baseline);
             eprintln!("{} run {number}: {figures:.3?}", if peer.is_some() { "peer" } else { "syncer" });
             figures
         };

@@ -33,7 +33,7 @@ pub fn rows(pods: usize, ours: &[Figures], theirs: &[Figures]) -> Vec<Row> {
         row("Syncer CPU ÷ both API servers' CPU", |run| Some(run.cpu_ratio), Some(0.075), 3),
         row("API writes a pod, to Running", |run| Some(run.writes_a_pod), Some(6.5), 2),
         row("One pod, create to host pod, ÷ baseline", |run| Some(run.latency_ratio), Some(2.7), 2),
-        row("A burst, until all show Running, ÷ baseline", |run| Some(run.burst_ratio), Some(3.4), 2),
+        row("A burst, until all show Running, ÷ baseline", |run| run.burst_ratio, Some(3.4), 2),
         row("CPU ms a pod", |run| Some(run.cpu_ms_a_pod), None, 2),
         row("Seconds for the burst", |run| Some(run.burst_seconds), None, 1),
         row("Seconds to ready on a restart, beyond the lists", |run| run.ready_after_lists, Some(1.0), 2),
