@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use super::packed::Packed;
+pub use super::packed::{Packed, Unpacked};
 
 /// A string that is borrowed from the input unless it has escapes.
 #[derive(Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]

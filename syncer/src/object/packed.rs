@@ -1,5 +1,7 @@
 //! JSON at rest in a cache, compressed against the phrases that most objects share.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 /// What pods, nodes and events mostly consist of, as API servers spell it. It is never stored, so it may change.
@@ -41,6 +43,9 @@ pub enum Packed {
     Compressed(Box<[u8]>),
 }
 
+/// JSON that is unpacked when it is first read.
+pub type Unpacked<'a> = LazyCell<Value, Box<dyn FnOnce() -> Value + 'a>>;
+
 impl Packed {
     pub fn new(json: &str) -> Self {
         // An exact copy: shrinking in place would leave holes between long-lived records.
@@ -55,6 +60,10 @@ impl Packed {
 
     pub fn of(value: &impl serde::Serialize) -> Self {
         Self::new(&serde_json::to_string(value).unwrap_or_default())
+    }
+
+    pub fn unpack_later(&self) -> Unpacked<'_> {
+        LazyCell::new(Box::new(|| self.unpack()))
     }
 
     pub fn unpack(&self) -> Value {

@@ -8,22 +8,53 @@ use super::json::Text;
 /// It repeats the whole object, a Secret's data included, and means nothing on the other side.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Keys that most host objects carry, and that would be half of their records. It is never stored, so it may change.
+const FREQUENT: [&str; 20] = [
+    "vcluster.loft.sh/managed-by",
+    "vcluster.loft.sh/namespace",
+    "vcluster.loft.sh/name",
+    "vcluster.loft.sh/uid",
+    "vcluster.loft.sh/object-name",
+    "vcluster.loft.sh/object-namespace",
+    "vcluster.loft.sh/object-uid",
+    "vcluster.loft.sh/labels",
+    "vcluster.loft.sh/managed-annotations",
+    "vcluster.loft.sh/owner-references",
+    "vcluster.loft.sh/owner-set-kind",
+    "vcluster.loft.sh/placement",
+    "vcluster.loft.sh/renew-at",
+    "vcluster.loft.sh/sent-annotations",
+    "vcluster.loft.sh/sent-images",
+    "vcluster.loft.sh/sent-resources",
+    "vcluster.loft.sh/service-account-name",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "kubernetes.io/hostname",
+    "pod-template-hash",
+];
+
 /// Labels or annotations in two allocations, at a third of a map's size.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pairs {
     text: Box<str>,
-    /// Where each key and each value ends.
-    ends: Box<[(u32, u32)]>,
+    entries: Box<[Entry]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Entry {
+    /// The key's place in [`FREQUENT`]. Such a key is left out of the text.
+    frequent: Option<u8>,
+    key_end: u32,
+    value_end: u32,
 }
 
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut start = 0;
-        self.ends.iter().map(move |&(key_end, value_end)| {
-            let (key_end, value_end) = (key_end as usize, value_end as usize);
-            let pair = (&self.text[start..key_end], &self.text[key_end..value_end]);
+        self.entries.iter().map(move |entry| {
+            let (key_end, value_end) = (entry.key_end as usize, entry.value_end as usize);
+            let key = entry.frequent.map_or(&self.text[start..key_end], |place| FREQUENT[usize::from(place)]);
             start = value_end;
-            pair
+            (key, &self.text[key_end..value_end])
         })
     }
 
@@ -38,15 +69,18 @@ impl Pairs {
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let (mut text, mut ends) = (String::new(), Vec::new());
+        let (mut text, mut entries) = (String::new(), Vec::new());
         for (key, value) in pairs {
-            text.push_str(key.as_ref());
+            let frequent = FREQUENT.iter().position(|known| *known == key.as_ref()).map(|place| place as u8);
+            if frequent.is_none() {
+                text.push_str(key.as_ref());
+            }
             let key_end = text.len() as u32;
             text.push_str(value.as_ref());
-            ends.push((key_end, text.len() as u32));
+            entries.push(Entry { frequent, key_end, value_end: text.len() as u32 });
         }
         // Exact copies: shrinking in place would leave holes between long-lived records.
-        Self { text: text.as_str().into(), ends: ends.as_slice().into() }
+        Self { text: text.as_str().into(), entries: entries.as_slice().into() }
     }
 }
 
@@ -83,5 +117,14 @@ mod tests {
         let pairs: Pairs = serde_json::from_str(&json).unwrap();
         assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", ""), ("é", "x\n\0y")]);
         assert_eq!(pairs.get("b"), None);
+    }
+
+    #[test]
+    fn frequent_keys_come_back_in_their_place_among_the_others() {
+        let given =
+            [("", "empty"), (FREQUENT[0], ""), ("vcluster.loft.sh/", "b"), (FREQUENT[19], "c"), ("d", "e")];
+        let pairs = Pairs::from_iter(given);
+        assert_eq!(pairs.iter().collect::<Vec<_>>(), given);
+        assert_eq!(&*pairs.text, "emptyvcluster.loft.sh/bcde");
     }
 }

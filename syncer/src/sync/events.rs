@@ -62,7 +62,7 @@ impl Record for Event {
             key: meta.key,
             version: meta.version,
             about,
-            fields: Packed::brief(&serde_json::to_string(&fields)?),
+            fields: Packed::of(&fields),
             arrived: Timestamp::now(),
             maybe_mirrored: repeats.into(),
         })

@@ -41,6 +41,14 @@ impl Pods {
             return self.bind(job, &tenant, &host);
         }
 
+        // A new pod's tokens come first, and the rest follows in this same job.
+        if is_new(job, &host.pod.meta)
+            && tokens::keep_fresh(&self.view, job, virtual_pod, &host.pod.meta).is_none()
+        {
+            job.ignore_own_writes();
+            return None;
+        }
+
         // The namespace is needed only for changes: an ending pod depends on no other object.
         let namespace = if is_ending { None } else { Some(self.namespace(job, &tenant.pod.meta)?) };
         let decision = namespace.as_ref().map(|namespace| self.decide(virtual_pod, namespace, &tenant.spec));
@@ -87,8 +95,9 @@ impl Pods {
     /// Says what the operator's rules overrode: when the host pod is made, and when the tenant changes the spec.
     fn announce(&self, job: &mut Job, virtual_pod: &VirtualPod, tenant: &Open, host: &Meta) -> Step {
         let meta = &tenant.pod.meta;
-        let is_new = job.succeeded(Verb::Create, &Side::Host.object(kinds::POD, &host.key));
-        let is_unseen = meta.generation > tenant.status["observedGeneration"].as_i64().unwrap_or(1);
+        let is_new = is_new(job, host);
+        let is_unseen = meta.generation > 1
+            && meta.generation > tenant.status["observedGeneration"].as_i64().unwrap_or(1);
         // Older servers count no generations, so there only the creation is announced.
         (is_new || is_unseen).then_some(())?;
         let namespace = self.namespace(job, meta)?;
@@ -192,6 +201,11 @@ impl Pods {
             _ => Progress::UnderWay,
         }
     }
+}
+
+/// Whether this very job has made the host pod.
+fn is_new(job: &Job, host: &Meta) -> bool {
+    job.succeeded(Verb::Create, &Side::Host.object(kinds::POD, &host.key))
 }
 
 /// Returns whether either pod is terminating.

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::conditions::{CONFORMS, HOLD_REASONS, SCHEDULED};
@@ -165,13 +164,13 @@ impl Described for VirtualPod {
         let (pod, conditions) = wire.into_pod()?;
         let failed = |kind| conditions.iter().find(|found| found.kind.0 == kind && found.status.0 == "False");
         let since = |condition: &Condition| condition.last_transition_time.as_ref()?.0.parse().ok();
-        let mut spec: Value = serde_json::from_str(raw_spec)?;
+        let mut spec = references::parts_with_names(raw_spec)?;
         let mut uses = Vec::new();
         references::each(&mut spec, &mut |referent, name| uses.push((referent, Box::from(name.as_str()))));
         uses.sort();
         uses.dedup();
         Ok(Self {
-            spec: (!pod.started).then(|| Packed::brief(raw_spec)),
+            spec: (!pod.started).then(|| Packed::new(raw_spec)),
             account: spec["serviceAccountName"].as_str().unwrap_or("default").into(),
             tokens: items(&spec["volumes"]).iter().flat_map(token_sources).collect(),
             held: failed(SCHEDULED)

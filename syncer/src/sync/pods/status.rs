@@ -6,7 +6,7 @@ use super::conditions::{self, SCHEDULED};
 use super::record::Pod;
 use crate::client::{Call, Side, Verb, kinds};
 use crate::engine::Job;
-use crate::object::json::{diff, find, items, items_mut, put, take, text};
+use crate::object::json::{Unpacked, diff, find, items, items_mut, put, take, text};
 use crate::sync::notice;
 use crate::translate::pod::HOSTS_REWRITER;
 
@@ -39,13 +39,13 @@ const STORES_GENERATIONS: u32 = 34;
 /// A pod with its packed parts opened.
 pub struct Open<'a> {
     pub pod: &'a Pod,
-    pub spec: Value,
-    pub status: Value,
+    pub spec: Unpacked<'a>,
+    pub status: Unpacked<'a>,
 }
 
 impl<'a> Open<'a> {
     pub fn new(pod: &'a Pod) -> Self {
-        Self { pod, spec: pod.outline.unpack(), status: pod.status.unpack() }
+        Self { pod, spec: pod.outline.unpack_later(), status: pod.status.unpack_later() }
     }
 }
 

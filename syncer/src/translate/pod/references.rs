@@ -1,6 +1,9 @@
 //! Every place where a pod names another object of its namespace.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::CONTAINER_LISTS;
 use crate::object::json::items_mut;
@@ -55,6 +58,23 @@ pub fn each(spec: &mut Value, visit: &mut Visitor) {
     }
 }
 
+/// Parses only the parts of a spec that can name another object, which is less than half of the work.
+pub fn parts_with_names(spec: &str) -> serde_json::Result<Value> {
+    type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
+    let only = |fields: &Fields, wanted: &[&str]| -> serde_json::Result<Value> {
+        let present = wanted.iter().filter_map(|field| fields.get_key_value(field));
+        present.map(|(field, raw)| Ok((*field, serde_json::from_str::<Value>(raw.get())?))).collect()
+    };
+    let spec: Fields = serde_json::from_str(spec)?;
+    let mut parts = only(&spec, &["serviceAccountName", "imagePullSecrets", "volumes"])?;
+    for (list, raw) in CONTAINER_LISTS.iter().filter_map(|list| spec.get_key_value(list)) {
+        let containers: Option<Vec<Fields>> = serde_json::from_str(raw.get())?;
+        let containers = containers.iter().flatten().map(|container| only(container, &["env", "envFrom"]));
+        parts[list] = containers.collect::<serde_json::Result<_>>()?;
+    }
+    Ok(parts)
+}
+
 fn visit_in(items: &mut [Value], places: &[Place], visit: &mut Visitor) {
     for item in items {
         for (path, referent) in places {
@@ -63,5 +83,35 @@ fn visit_in(items: &mut [Value], places: &[Place], visit: &mut Visitor) {
                 visit(*referent, name);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_parts_with_names_have_every_name_of_the_whole_spec() {
+        let container = |name: &str| {
+            let env = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": format!("{name}-key")}}}]);
+            json!([{"name": name, "image": "app", "env": env, "envFrom": [{"configMapRef": {"name": name}}]}])
+        };
+        let spec = json!({
+            "imagePullSecrets": [{"name": "pull"}],
+            "volumes": [{"secret": {"secretName": "plain"}}, {"projected": {"sources": [{"configMap": {"name": "ca"}}]}}],
+            "containers": container("main"),
+            "initContainers": container("init"),
+            "ephemeralContainers": container("debug"),
+        });
+        let names = |mut spec: Value| {
+            let mut names = Vec::new();
+            each(&mut spec, &mut |referent, name| names.push((referent, name.clone())));
+            names
+        };
+        let found = names(parts_with_names(&spec.to_string()).unwrap());
+        assert_eq!(found.len(), 9);
+        assert_eq!(found, names(spec));
     }
 }
