@@ -30,7 +30,7 @@ impl Authority {
         let mut params = params(name, &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     pub fn pem(&self) -> String {
@@ -56,13 +56,18 @@ impl Authority {
 
     fn sign(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Identity {
         params.extended_key_usages = vec![purpose];
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Identity { cert: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 
     fn identity(&self) -> Identity {
         Identity { cert: self.pem(), key: self.0.key().serialize_pem() }
     }
+}
+
+/// The kind that `syncer init` makes, so that the benchmark pays what a real handshake or token costs.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 fn params(common_name: &str, names: &[&str]) -> CertificateParams {
@@ -90,7 +95,7 @@ impl Pki {
             .save(&dir, "apiserver-kubelet-client");
         let names = [address, "localhost", "10.96.0.1", "kubernetes.default", "kubernetes.default.svc"];
         ca.server(&names).save(&dir, "apiserver");
-        let signer = KeyPair::generate().unwrap();
+        let signer = new_key();
         write(dir.join("sa.key"), signer.serialize_pem());
         write(dir.join("sa.pub"), signer.public_key_pem());
         Self { dir, ca, front_proxy_ca }

@@ -176,7 +176,7 @@ impl Current {
         };
         let common_name = "kube-apiserver".into();
         let leaf = Leaf { common_name, group: None, usage: Usage::Server, names, lifetime: LIFETIME };
-        let key = rcgen::KeyPair::generate()?;
+        let key = pki::new_key()?;
         let certificate = authority.sign(&leaf, &key, now).with_context(unusable)?.der().clone();
         let renew_at = pki::renewal_time(&certificate)?;
         let tls = server_config(vec![certificate, authority.certificate], key.into())?;

@@ -25,6 +25,11 @@ static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
     (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
 ];
 
+/// P-256. With rcgen's default, P-384, the handshakes for a burst's connections were 3% of its CPU.
+pub fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 #[derive(Clone, Copy)]
 pub enum Usage {
     Server,
@@ -78,7 +83,7 @@ impl Authority {
         let mut params = params(common_name, now, AUTHORITY_LIFETIME)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((params.self_signed(&key)?.pem(), key.serialize_pem()))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
-use rcgen::{KeyPair, SubjectPublicKeyInfo};
+use rcgen::SubjectPublicKeyInfo;
 use rustls::pki_types::CertificateDer;
 use serde_json::Value;
 use time::{Duration, OffsetDateTime};
@@ -12,7 +12,7 @@ use x509_parser::prelude::GeneralName;
 
 use super::authority::{parse, read_certificates};
 use super::kubeconfig::{self, Access, decode, encode};
-use super::{Authority, Leaf, Usage, renewal_time};
+use super::{Authority, Leaf, Usage, new_key, renewal_time};
 use crate::object::json::{fields, put};
 
 /// Each CA's key in the Secret, and its common name.
@@ -107,7 +107,7 @@ pub struct Bundle(pub(super) BTreeMap<String, Vec<u8>>);
 
 impl Bundle {
     pub fn generate(site: &Site, now: OffsetDateTime) -> Result<Self> {
-        let accounts = KeyPair::generate()?;
+        let accounts = new_key()?;
         let mut bundle = Self(BTreeMap::new());
         bundle.set("sa.key".into(), accounts.serialize_pem());
         bundle.set("sa.pub".into(), accounts.public_key_pem());
@@ -117,7 +117,7 @@ impl Bundle {
             bundle.set(format!("{name}.key"), key);
         }
         for member in site.members() {
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let certificate = bundle.authority(member.authority)?.sign(&member.leaf, &key, now)?.pem();
             if member.is_kubeconfig() {
                 let (user, key) = (&member.leaf.common_name, key.serialize_pem());

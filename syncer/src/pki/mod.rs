@@ -8,7 +8,7 @@ pub mod kubeconfig;
 mod tests;
 mod trust;
 
-pub use authority::{Authority, Leaf, Usage, check_name, renewal_time};
+pub use authority::{Authority, Leaf, Usage, check_name, new_key, renewal_time};
 pub use bundle::{Bundle, Site};
 pub use trust::{Subject, Trust, public_key_info};
 

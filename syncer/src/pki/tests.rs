@@ -31,6 +31,15 @@ fn leaves_are_renewed_in_their_last_third_with_their_keys_and_names() {
 }
 
 #[test]
+fn new_keys_are_p256() {
+    let made = Bundle::generate(&site("vc"), OffsetDateTime::now_utc()).unwrap();
+    for name in ["sa.key", "ca.key", "apiserver.key"] {
+        let key = KeyPair::from_pem(str::from_utf8(&made.0[name]).unwrap()).unwrap();
+        assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256, "{name}");
+    }
+}
+
+#[test]
 fn a_pki_that_has_expired_is_renewed_too() {
     let now = OffsetDateTime::now_utc();
     let mut bundle = Bundle::generate(&site("vc"), now - Duration::days(11 * 365)).unwrap();
