@@ -120,7 +120,8 @@ impl Planner for Guard {
         };
         if on_host != Some(wanted) {
             let verb = if record.is_some() { Verb::MergePatch } else { Verb::Create };
-            job.ask_json(target.write(verb, &json!({"metadata": {"name": name}, "data": {FIELD: wanted}})))?;
+            // The verdict does not wait for it: a host quota on ConfigMaps must not stop every deletion.
+            job.send(target.write(verb, &json!({"metadata": {"name": name}, "data": {FIELD: wanted}})));
         }
         *view.recorded_store.lock() = Some(wanted.to_owned());
         self.metrics.store_trusted.set((wanted == &*current).into());

@@ -17,6 +17,18 @@ fn recorded(t: &Tenant) -> Value {
     t.host.find("configmaps", &record_name(t)).unwrap_or_default()["data"]["kube-system-uid"].clone()
 }
 
+fn bind_claim(t: &Tenant, name: &str) {
+    t.host.create(json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": t.name},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": t.name,
+            "csi": {"driver": "faults.test", "volumeHandle": "none"},
+        },
+    }));
+    t.virt.create(claim(name, &t.name));
+    t.virt.wait("persistentvolumeclaims", name, |it| it["status"]["phase"] == "Bound");
+}
+
 /// Waits for the advice to be logged this many times in all.
 fn wait_advice(t: &Tenant, store: &str, times: usize) {
     eventually("the syncer to say how to go on", || {
@@ -138,8 +150,12 @@ fn a_swapped_store_deletes_nothing_and_the_first_is_trusted_when_it_returns() {
 fn another_store_costs_neither_its_own_pods_nor_a_secret_that_ours_used() {
     let (t, other) = (Tenant::builder().flags(&["--sync=ingresses"]).build(), Tenant::start(&[]));
     other.virt.create(pod("theirs", ""));
+    other.virt.create(pod("ending", ""));
+    bind_claim(&other, "theirs");
     let theirs = other.running("theirs");
+    other.running("ending");
     other.stop();
+    other.virt.delete("pods", "ending");
     let (_host, virt) = t.proxies();
     t.resume();
     let ingress = |name: &str| {
@@ -164,6 +180,24 @@ fn another_store_costs_neither_its_own_pods_nor_a_secret_that_ours_used() {
     other.running("witness");
     assert_eq!(t.find_twin("secrets", "web"), Some(secret));
     assert_eq!(other.virt.get("pods", "theirs")["metadata"], theirs["metadata"]);
+    assert!(other.virt.find("pods", "ending").is_some());
+    assert_eq!(other.virt.get("persistentvolumeclaims", "theirs")["status"]["phase"], "Bound");
+}
+
+#[test]
+fn deletions_go_on_while_the_host_refuses_the_record_of_a_first_store() {
+    let t = Tenant::builder().build();
+    let (host, _virt) = t.proxies();
+    // As under a quota on ConfigMaps.
+    host.trap(Mishap::Refuse(403), &format!("POST {}", t.host.path("configmaps", "")), usize::MAX);
+    t.resume();
+    t.virt.create(service("web"));
+    let twin = t.twin("services", "web");
+    t.virt.delete("services", "web");
+    t.host.wait_gone("services", name(&twin));
+    assert_eq!(recorded(&t), Value::Null);
+    host.clear_traps();
+    eventually("the record", || recorded(&t) == store_uid(&t.virt));
 }
 
 /// Each assertion is a row of the table in `docs/operations.md`.
@@ -172,15 +206,7 @@ fn a_restore_makes_the_host_follow_the_backup_but_keeps_claims() {
     let t = Tenant::start(&[]);
     furnish(&t, "kept");
     furnish(&t, "deleted");
-    t.host.create(json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": t.name},
-        "spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": t.name,
-            "csi": {"driver": "faults.test", "volumeHandle": "none"},
-        },
-    }));
-    t.virt.create(claim("bound", &t.name));
-    t.virt.wait("persistentvolumeclaims", "bound", |it| it["status"]["phase"] == "Bound");
+    bind_claim(&t, "bound");
     t.stop();
     let unstarted = t.virt.create(pod("unstarted", ""));
     let mut backup = t.plane.snapshot();

@@ -27,7 +27,7 @@ impl Pods {
             return Some(());
         }
         // Another store's pods have their host pods elsewhere.
-        (meta.terminating || last_seen.is_some() || store::is_proven(&self.view, job)?).then_some(())?;
+        (!tenant.pod.started || last_seen.is_some() || store::is_proven(&self.view, job)?).then_some(())?;
         for key in self.view.names.candidates(&meta.key) {
             let live = job.read(Side::Host.object(kinds::POD, &key))?;
             if let Some(host) = live.as_ref().and_then(Meta::of).filter(|host| is_twin(host, meta)) {
