@@ -31,7 +31,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Judges every creation and update of a pod in the tenant's host namespace, from its return on.
+    /// Judges every creation and update of a pod or a Lease in the tenant's host namespace, from its return on.
     pub fn start(
         t: &Tenant,
         judge: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static,
@@ -49,7 +49,7 @@ impl Webhook {
                 "timeoutSeconds": 30,
                 "clientConfig": {"url": format!("https://127.0.0.1:{port}"), "caBundle": BASE64_STANDARD.encode(authority.pem())},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": t.namespace}},
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["pods"]}],
+                "rules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["pods", "leases"]}],
             }],
         }));
         let dry_run = format!("{}?dryRun=All", t.host.path("pods", ""));

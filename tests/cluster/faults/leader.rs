@@ -5,6 +5,7 @@ use std::time::Duration;
 use harness::process::Signal;
 use harness::proxy::Mishap;
 use harness::tenant::Syncer;
+use harness::webhook::Webhook;
 use harness::{Tenant, Value, eventually, json, pod, text, within};
 
 const QUICK: [&str; 4] = ["--leader-elect", "--lease-duration=14", "--renew-deadline=12", "--retry-period=1"];
@@ -49,6 +50,26 @@ fn all_replicas_serve_one_syncs_and_another_takes_over_after_sigterm() {
     t.running("later");
     assert_eq!(t.host.get("leases", &lease(&t))["spec"]["leaseTransitions"], 1);
     assert!(t.virt.list("pods").iter().all(|pod| t.starts(pod) == 1));
+}
+
+#[test]
+fn a_claim_fails_if_another_was_written_since_its_read() {
+    let t = Tenant::builder().flags(&QUICK).build();
+    let (host, name) = (t.host.clone(), lease(&t));
+    host.create(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}}));
+    let _webhook = Webhook::start(&t, move |request| {
+        if request["object"]["spec"]["holderIdentity"].as_str().is_some_and(|holder| holder != "rival") {
+            host.patch("leases", &name, "spec: {holderIdentity: rival, leaseDurationSeconds: 3600}");
+        }
+        Ok(json!([]))
+    });
+    let audit = t.audit();
+    t.resume();
+    eventually("a conflict", || {
+        audit.calls().iter().any(|call| call.resource == "leases" && call.code == 409)
+    });
+    assert_eq!(holder(&t), "rival");
+    assert!(!t.log().contains("leading, as"), "{}", t.log());
 }
 
 #[test]
