@@ -61,6 +61,8 @@ impl From<anyhow::Error> for Failure {
 type Outcome = Result<ExitCode, Failure>;
 
 pub fn run() -> ExitCode {
+    // For kube's clients. It fails only if there is one already.
+    let _ = crate::pki::provider().install_default();
     let outcome = match Cli::parse().command {
         Command::Start(flags) => checked(*flags).and_then(|config| block_on(start::run(config))),
         Command::Explain(arguments) => block_on(explain::run(*arguments)),

@@ -1,17 +1,19 @@
 //! What a cache needs to know of the things that it holds.
 
-use serde::Deserialize;
-
-use crate::object::{Key, Meta};
+use crate::object::{Document, Key, Meta};
 
 /// What is kept of an object.
 pub trait Record: Sized + Send + Sync + 'static {
     /// Ask the server for metadata alone.
     const METADATA_ONLY: bool = false;
 
-    fn decode(json: &str) -> serde_json::Result<Self>;
+    fn new(object: Document) -> serde_json::Result<Self>;
     fn key(&self) -> &Key;
     fn version(&self) -> u64;
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        Self::new(serde_json::from_str(json)?)
+    }
 
     fn uid(&self) -> Option<&str> {
         None
@@ -22,15 +24,15 @@ pub trait Record: Sized + Send + Sync + 'static {
 pub trait Described: Sized + Send + Sync + 'static {
     const IS_JUST_METADATA: bool = false;
 
-    fn from_json(json: &str) -> serde_json::Result<Self>;
+    fn describe(object: Document) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
 }
 
 impl<D: Described> Record for D {
     const METADATA_ONLY: bool = D::IS_JUST_METADATA;
 
-    fn decode(json: &str) -> serde_json::Result<Self> {
-        D::from_json(json)
+    fn new(object: Document) -> serde_json::Result<Self> {
+        D::describe(object)
     }
 
     fn key(&self) -> &Key {
@@ -49,12 +51,8 @@ impl<D: Described> Record for D {
 impl Described for Meta {
     const IS_JUST_METADATA: bool = true;
 
-    fn from_json(json: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Meta,
-        }
-        Ok(serde_json::from_str::<Object>(json)?.metadata)
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        Ok(object.meta)
     }
 
     fn meta(&self) -> &Meta {

@@ -9,15 +9,14 @@ use std::time::Duration;
 use futures::StreamExt;
 use kube::api::{Api, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
-use serde::de::{Deserialize, Deserializer, Error as _};
-use serde_json::value::RawValue;
+use serde::de::{Deserialize, Deserializer};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::cache::{Cache, Feed, Source, State};
 use super::metrics::Contact;
 use super::record::Record;
 use crate::client::{ApiError, Cluster, Kind};
-use crate::object::Meta;
+use crate::object::{Document, Key};
 
 /// The page size decides the peak memory of a restart.
 const PAGE: u32 = 50;
@@ -156,11 +155,11 @@ async fn feed<R: Record>(cache: &Cache<R>, api: Api<Wire<R>>, trouble: &mut Trou
             }
             Some(Ok(Event::InitApply(wire) | Event::Apply(wire))) => match wire.record {
                 Ok(record) => cache.observe(record),
-                Err(meta) => cache.observe_unreadable(&meta.key),
+                Err((key, _)) => cache.observe_unreadable(&key),
             },
             Some(Ok(Event::Delete(wire))) => match &wire.record {
                 Ok(record) => cache.observe_deletion(record.key(), record.version()),
-                Err(meta) => cache.observe_deletion(&meta.key, meta.version),
+                Err((key, version)) => cache.observe_deletion(key, *version),
             },
             Some(Err(error)) => match api_error(error) {
                 // A relist would add to the load of a server that is throttling.
@@ -184,20 +183,17 @@ fn api_error(error: watcher::Error) -> ApiError {
 /// A record in the shape that `watcher` demands. One bad object must not fail a whole page.
 struct Wire<R> {
     meta: ObjectMeta,
-    record: Result<Arc<R>, Arc<Meta>>,
+    record: Result<Arc<R>, (Key, u64)>,
 }
 
 impl<'de, R: Record> Deserialize<'de> for Wire<R> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(deserializer)?.get();
-        let (version, record) = match R::decode(json) {
-            Ok(record) => (record.version(), Ok(Arc::new(record))),
-            Err(error) => {
-                let meta = Meta::decode(json).map_err(D::Error::custom)?;
-                tracing::warn!(object = %meta.key, error = error.to_string(), "cannot read an object; skipping it");
-                (meta.version, Err(Arc::new(meta)))
-            }
-        };
+        let object = Document::deserialize(deserializer)?;
+        let (key, version) = (object.meta.key.clone(), object.meta.version);
+        let record = R::new(object).map(Arc::new).map_err(|error| {
+            tracing::warn!(object = %key, error = error.to_string(), "cannot read an object; skipping it");
+            (key, version)
+        });
         Ok(Self {
             meta: ObjectMeta { resource_version: Some(version.to_string()), ..Default::default() },
             record,

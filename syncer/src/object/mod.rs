@@ -1,11 +1,13 @@
 //! Compact forms of Kubernetes objects, and helpers for those kept as JSON.
 
+mod document;
 pub mod json;
 mod key;
 mod meta;
 mod packed;
 mod pairs;
 
+pub use document::Document;
 pub use key::Key;
 pub use meta::{Meta, Owner};
 pub use pairs::Pairs;

@@ -25,7 +25,7 @@ static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
     (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
 ];
 
-/// P-256. With rcgen's default, P-384, the handshakes for a burst's connections were 3% of its CPU.
+/// P-256, not rcgen's P-384: an API server checks a client's certificate again for every request.
 pub fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

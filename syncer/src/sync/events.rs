@@ -1,6 +1,6 @@
 //! The host's events, mirrored up. Each costs one write, and is cached only until then.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::down::only;
 use super::record::Object;
@@ -19,7 +18,7 @@ use crate::client::{Kind, Side, Verb, kinds};
 use crate::config::Resource;
 use crate::engine::{Cache, Described, Engine, Job, Planner, Record, Source, Step};
 use crate::object::json::{Packed, diff};
-use crate::object::{Key, Meta};
+use crate::object::{Document, Key, Meta};
 use crate::translate::event::{self, Subject};
 use crate::translate::{Names, keys, metadata};
 
@@ -51,13 +50,11 @@ struct About {
 }
 
 impl Record for Event {
-    fn decode(json: &str) -> serde_json::Result<Self> {
-        let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(json)?;
-        let meta: Meta = serde_json::from_str(fields.remove("metadata").map_or("", RawValue::get))?;
+    fn new(Document { meta, mut fields }: Document) -> serde_json::Result<Self> {
         let raw = |field| fields.get(field).map(|raw| raw.get());
         let about = serde_json::from_str(raw("involvedObject").unwrap_or("{}"))?;
         let repeats = raw("series").is_some() || raw("count").is_some_and(|count| count != "1");
-        fields.retain(|field, raw| !matches!(*field, "apiVersion" | "kind") && raw.get() != "null");
+        fields.retain(|_, raw| raw.get() != "null");
         Ok(Self {
             key: meta.key,
             version: meta.version,

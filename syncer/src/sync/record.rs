@@ -1,13 +1,10 @@
 //! The record for kinds that are small enough to keep whole.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::engine::Described;
-use crate::object::Meta;
 use crate::object::json::Packed;
+use crate::object::{Document, Meta};
 
 #[derive(Debug)]
 pub struct Object {
@@ -23,11 +20,8 @@ impl Object {
 }
 
 impl Described for Object {
-    fn from_json(json: &str) -> serde_json::Result<Self> {
-        let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_str(json)?;
-        let meta = serde_json::from_str(fields.remove("metadata").map_or("", RawValue::get))?;
-        fields.retain(|field, _| !matches!(*field, "apiVersion" | "kind"));
-        Ok(Self { meta, body: Packed::of(&fields) })
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        Ok(Self { body: Packed::of(&object.fields), meta: object.meta })
     }
 
     fn meta(&self) -> &Meta {

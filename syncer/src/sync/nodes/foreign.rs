@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::engine::{Change, Record};
-use crate::object::{Key, Meta};
+use crate::object::{Document, Key};
 use crate::translate::requests::{self, Amounts};
 use crate::translate::{Names, keys};
 
@@ -49,23 +49,16 @@ struct Entry {
     reason: Value,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Wire {
-    #[serde(skip_serializing)]
-    metadata: Meta,
-    spec: Part,
-    status: Part,
-}
-
 impl Record for Occupant {
-    fn decode(json: &str) -> serde_json::Result<Self> {
-        let wire: Wire = serde_json::from_str(json)?;
+    fn new(object: Document) -> serde_json::Result<Self> {
+        let part = |name| serde_json::from_str::<Part>(object.field(name));
+        let (spec, status) = (part("spec")?, part("status")?);
         Ok(Self {
-            requests: shared(requests::of_pod(&serde_json::to_value(&wire)?)),
-            node: Key::cluster(wire.spec.node_name.as_str().unwrap_or_default()),
-            marker: wire.metadata.labels.get(keys::MANAGED_BY).map(Box::from),
-            version: wire.metadata.version,
-            key: wire.metadata.key,
+            requests: shared(requests::of_pod(&json!({"spec": spec, "status": status}))),
+            node: Key::cluster(spec.node_name.as_str().unwrap_or_default()),
+            marker: object.meta.labels.get(keys::MANAGED_BY).map(Box::from),
+            version: object.meta.version,
+            key: object.meta.key,
         })
     }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::engine::Described;
-use crate::object::Meta;
 use crate::object::json::Packed;
+use crate::object::{Document, Meta};
 
 #[derive(Debug)]
 pub struct Node {
@@ -17,15 +17,6 @@ pub struct Node {
     pub status: Packed,
     /// A digest of the images, which would be most of the record. `None` where there are none.
     pub images: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Wire<'a> {
-    metadata: Meta,
-    #[serde(borrow)]
-    spec: &'a RawValue,
-    #[serde(borrow)]
-    status: Status<'a>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -48,14 +39,19 @@ struct Status<'a> {
 }
 
 impl Described for Node {
-    fn from_json(json: &str) -> serde_json::Result<Self> {
-        let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        let status: Status = serde_json::from_str(object.field("status"))?;
         let images = status.images.map(|images| {
             let mut hasher = DefaultHasher::new();
             images.get().hash(&mut hasher);
             hasher.finish()
         });
-        Ok(Self { meta: metadata, spec: Packed::new(spec.get()), status: Packed::of(&status), images })
+        Ok(Self {
+            spec: Packed::new(object.field("spec")),
+            status: Packed::of(&status),
+            images,
+            meta: object.meta,
+        })
     }
 
     fn meta(&self) -> &Meta {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::conditions::{self, SCHEDULED};
 use super::status::{self, Open};
@@ -78,8 +78,9 @@ impl Pods {
         let metadata = host_meta.create(&host_key, self.view.owner(meta));
         let target = Side::Host.object(kinds::POD, &host_key);
         // An older host would otherwise drop the fields that it does not know, without a word.
-        let create =
-            target.create(&json!({"metadata": metadata, "spec": spec})).param("fieldValidation", "Strict");
+        let create = target
+            .create(&Value::from_iter([("metadata", metadata), ("spec", spec)]))
+            .param("fieldValidation", "Strict");
         let Some(answer) = job.ask(create) else {
             job.ignore_own_writes();
             // The Secret has to wait for its owner, but its tokens need not.

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::conditions::{CONFORMS, HOLD_REASONS, SCHEDULED};
 use crate::engine::Described;
 use crate::object::json::{Packed, Text, items};
-use crate::object::{Key, Meta};
+use crate::object::{Document, Key, Meta};
 use crate::translate::keys;
 use crate::translate::pod::{Referent, TokenSource, references, token_sources};
 
@@ -73,15 +73,6 @@ impl VirtualPod {
     }
 }
 
-#[derive(Deserialize)]
-struct Wire<'a> {
-    metadata: Meta,
-    #[serde(borrow)]
-    spec: &'a RawValue,
-    #[serde(borrow)]
-    status: &'a RawValue,
-}
-
 /// A struct of JSON fields that are read without being parsed, and written only where present.
 macro_rules! raw_fields {
     ($name:ident { $($field:ident),* $(; $($list:ident),*)? }) => {
@@ -124,14 +115,15 @@ struct Condition<'a> {
     last_transition_time: Option<Text<'a>>,
 }
 
-impl<'a> Wire<'a> {
-    fn into_pod(self) -> serde_json::Result<(Pod, Vec<Condition<'a>>)> {
-        let outline: Outline = serde_json::from_str(self.spec.get())?;
-        let Progress { phase, start_time, conditions } = serde_json::from_str(self.status.get())?;
+impl Pod {
+    fn read(object: Document<'_>) -> serde_json::Result<(Self, Vec<Condition<'_>>)> {
+        let (spec, status) = (object.field("spec"), object.field("status"));
+        let outline: Outline = serde_json::from_str(spec)?;
+        let Progress { phase, start_time, conditions } = serde_json::from_str(status)?;
         let started = start_time.is_some() || !matches!(&*phase.0, "" | "Pending");
         let pack = if started { Packed::new } else { Packed::brief };
-        let pod = Pod {
-            meta: self.metadata,
+        let pod = Self {
+            meta: object.meta,
             node: outline
                 .node_name
                 .map(|name| serde_json::from_str(name.get()))
@@ -141,15 +133,15 @@ impl<'a> Wire<'a> {
             finished: matches!(&*phase.0, "Succeeded" | "Failed"),
             outline: pack(&serde_json::to_string(&outline)?),
             running: phase.0 == "Running",
-            status: pack(self.status.get()),
+            status: pack(status),
         };
         Ok((pod, conditions))
     }
 }
 
 impl Described for HostPod {
-    fn from_json(json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str::<Wire>(json)?.into_pod().map(|(pod, _)| Self(pod))
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        Pod::read(object).map(|(pod, _)| Self(pod))
     }
 
     fn meta(&self) -> &Meta {
@@ -158,10 +150,9 @@ impl Described for HostPod {
 }
 
 impl Described for VirtualPod {
-    fn from_json(json: &str) -> serde_json::Result<Self> {
-        let wire: Wire = serde_json::from_str(json)?;
-        let raw_spec = wire.spec.get();
-        let (pod, conditions) = wire.into_pod()?;
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        let raw_spec = object.field("spec");
+        let (pod, conditions) = Pod::read(object)?;
         let failed = |kind| conditions.iter().find(|found| found.kind.0 == kind && found.status.0 == "False");
         let since = |condition: &Condition| condition.last_transition_time.as_ref()?.0.parse().ok();
         let mut spec = references::parts_with_names(raw_spec)?;

@@ -141,7 +141,9 @@ pub fn update(tenant: &Open, want: &Value) -> Option<Call> {
         return None;
     }
     let target = Side::Virtual.object(kinds::POD, &tenant.pod.meta.key).subresource("status");
-    Some(target.patch_unchanged(&tenant.pod.meta, json!({"status": diff(&tenant.status, want)?})))
+    Some(
+        target.patch_unchanged(&tenant.pod.meta, Value::from_iter([("status", diff(&tenant.status, want)?)])),
+    )
 }
 
 /// Writes the status, with an event for each new reason of ours in it.
