@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::record::Record;
 use crate::client::{Kind, Side, Target};
-use crate::object::Key;
+use crate::object::{Document, Key, Meta};
 
 /// The objects that a cache follows.
 #[derive(Clone, Debug)]
@@ -262,13 +262,17 @@ impl<R: Record> Feed for Cache<R> {
     }
 
     fn absorb(&self, json: &str, list: u32) {
-        let Ok(record) = R::decode(json) else { return };
+        let Ok(object) = serde_json::from_str::<Document>(json) else { return };
+        let Meta { key, version, .. } = &object.meta;
         // If the watch is ahead of this answer, the object may be gone again.
         let is_news = {
             let progress = self.progress.lock();
-            progress.list == list && record.version() > progress.watched
+            progress.list == list && *version > progress.watched
         };
-        if is_news && self.get(record.key()).is_none_or(|have| have.version() < record.version()) {
+        if is_news
+            && self.get(key).is_none_or(|have| have.version() < *version)
+            && let Ok(record) = R::new(object)
+        {
             self.store(Arc::new(record), list);
         }
     }
@@ -283,7 +287,6 @@ impl<R: Record> Feed for Cache<R> {
 mod tests {
     use super::*;
     use crate::client::kinds;
-    use crate::object::Meta;
 
     fn json(name: &str, version: u64) -> String {
         format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{version}"}}}}"#)

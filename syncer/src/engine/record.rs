@@ -11,6 +11,7 @@ pub trait Record: Sized + Send + Sync + 'static {
     fn key(&self) -> &Key;
     fn version(&self) -> u64;
 
+    #[cfg(test)]
     fn decode(json: &str) -> serde_json::Result<Self> {
         Self::new(serde_json::from_str(json)?)
     }

@@ -41,12 +41,16 @@ impl Pods {
             return self.bind(job, &tenant, &host);
         }
 
-        // A new pod's tokens come first, and the rest follows in this same job.
-        if is_new(job, &host.pod.meta)
-            && tokens::keep_fresh(&self.view, job, virtual_pod, &host.pod.meta).is_none()
-        {
-            job.ignore_own_writes();
-            return None;
+        if is_new(job, &host.pod.meta) {
+            let Some(tokens) = tokens::keep_fresh(&self.view, job, virtual_pod, &host.pod.meta) else {
+                job.ignore_own_writes();
+                return None;
+            };
+            // It was made from this very spec, so there is usually nothing to do until a scheduler speaks.
+            let has_news = tokens.is_err() || virtual_pod.stuck || !host.status["conditions"].is_null();
+            if !has_news && self.schedulers.overdue(job, Side::Host, &host).is_none() {
+                return Some(());
+            }
         }
 
         // The namespace is needed only for changes: an ending pod depends on no other object.

@@ -44,7 +44,7 @@ pub fn run(pods: usize, peer: Option<&PathBuf>, with_baseline: bool) -> Figures 
     let mut figures = Figures { idle_mib: resident_mib(syncer), ..Figures::default() };
 
     let direct = t.host.create_namespace("baseline");
-    figures.latency_ratio = latency(&t.virt, &t.host) / latency(&direct, &direct);
+    figures.latency_ratio = latency_ratio(&t, &direct);
     settle();
     let baseline = with_baseline.then(|| baseline(&direct, pods));
     settle();
@@ -77,10 +77,17 @@ pub fn run(pods: usize, peer: Option<&PathBuf>, with_baseline: bool) -> Figures 
     figures
 }
 
-/// The median time from sending a pod to `api` until it shows on the host.
-fn latency(api: &Api, host: &Api) -> f64 {
+/// The two kinds of pod take turns, so that a cold server or a slow spell of the machine costs both alike.
+fn latency_ratio(t: &Tenant, direct: &Api) -> f64 {
+    let (synced, baseline) = (latency(&t.virt, &t.host), latency(direct, direct));
+    let (synced, baseline) = (0..SINGLE_PODS).map(|number| (synced(number), baseline(number))).unzip();
+    median(synced).unwrap() / median(baseline).unwrap()
+}
+
+/// Times one pod, from sending it to `api` until it shows on the host.
+fn latency(api: &Api, host: &Api) -> impl Fn(usize) -> f64 {
     let (on_host, at_home) = (Sightings::start(host), Sightings::start(api));
-    let time = |number| {
+    move |number| {
         let (name, sent) = (format!("single-{number:03}"), Instant::now());
         api.try_create(workload(&name)).ok();
         let taken = on_host.appearance(&name) - sent;
@@ -88,8 +95,7 @@ fn latency(api: &Api, host: &Api) -> f64 {
         // The last pod's events should not be in the next one's way.
         std::thread::sleep(std::time::Duration::from_millis(50));
         taken.as_secs_f64()
-    };
-    median((0..SINGLE_PODS).map(time).collect()).unwrap()
+    }
 }
 
 /// Seconds from the first creation until `api` shows every pod Running.
