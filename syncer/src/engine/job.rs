@@ -60,11 +60,6 @@ impl Job {
         answer
     }
 
-    /// The object that a call returned. On an error the plan ends, and is retried.
-    pub fn ask_json(&mut self, call: Call) -> Step<Value> {
-        serde_json::from_slice(&self.ask(call)?.ok()?).ok()
-    }
-
     /// A live read. `Some(None)` is proof of absence; on an error the plan ends, and is retried.
     pub fn read(&mut self, target: Target) -> Step<Option<Value>> {
         match self.ask(target.get())? {
