@@ -1,7 +1,7 @@
 use harness::kubevirt::define;
 use harness::{eventually, items, json, name, text};
 
-use super::{assert_restart_writes_nothing, grant, tenant};
+use super::{grant, tenant};
 
 const CRD: &str = "caches.example.com";
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
@@ -41,7 +41,7 @@ fn the_manuals_example_works_once_the_host_has_its_crds() {
     let names = |crd: &harness::Value| crd["spec"]["names"]["shortNames"].clone();
     t.virt.patch("customresourcedefinitions", CRD, "spec: {names: {shortNames: [mine]}}");
     t.virt.wait("customresourcedefinitions", CRD, |crd| names(crd).is_null());
-    assert_restart_writes_nothing(&t);
+    t.assert_restart_is_silent();
 
     t.host.patch("caches", name(&copy), "metadata: {finalizers: [example.com/flush]}");
     t.virt.delete("caches", "sessions");
@@ -97,5 +97,5 @@ fn routes_and_external_secrets_come_to_rest() {
         t.twin("externalsecrets", "db")["spec"]["secretStoreRef"]["name"],
         name(&t.twin("secretstores", "fake"))
     );
-    assert_restart_writes_nothing(&t);
+    t.assert_restart_is_silent();
 }

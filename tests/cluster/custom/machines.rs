@@ -2,7 +2,7 @@ use harness::kube_ovn::subnet;
 use harness::kubevirt::{Controller, machine};
 use harness::{Tenant, Value, condition, eventually, json, name, process, text, uid, yaml};
 
-use super::{assert_restart_writes_nothing, tenant};
+use super::tenant;
 
 const VM: &str = "database";
 const EXAMPLE: &str = include_str!("../../../docs/examples/machine.yaml");
@@ -58,7 +58,7 @@ fn the_manuals_machine_runs_in_its_region_and_is_migrated_when_the_policy_change
     runs_on(&t, VM, "green-2");
     t.virt.wait("virtualmachines", VM, |it| condition(it, CONFORMS).is_null());
     eventually("the migration to be shown", || t.virt.list("virtualmachineinstancemigrations").len() == 1);
-    assert_restart_writes_nothing(&t);
+    t.assert_restart_is_silent();
     assert_eq!(t.host.list("virtualmachineinstancemigrations").len(), 1);
     assert_eq!(uid(&t.twin("virtualmachines", VM)), uid(&copy));
 

@@ -39,13 +39,3 @@ fn grant(t: &Tenant, groups: &[&str]) {
         "subjects": [{"kind": "ServiceAccount", "name": format!("vc-{}", t.name), "namespace": t.namespace}],
     }));
 }
-
-#[track_caller]
-fn assert_restart_writes_nothing(t: &Tenant) {
-    t.assert_at_rest();
-    t.stop();
-    let audit = t.audit();
-    t.resume();
-    t.assert_at_rest();
-    assert_eq!(audit.unprompted_writes(), []);
-}

@@ -1,7 +1,7 @@
 use harness::host::spare_cluster_ip;
 use harness::{Tenant, Value, json, merged, name, uid};
 
-use super::{assert_restart_is_silent, claim, host_name, object, service};
+use super::{claim, host_name, object, service};
 
 /// The host object that vCluster 0.18 makes for a virtual one.
 fn as_vcluster_left_it(t: &Tenant, manifest: Value, tenant: &Value) -> Value {
@@ -48,7 +48,7 @@ fn vclusters_objects_are_adopted_as_they_are() {
     });
     t.virt.delete(claims, "data");
     t.wait_no_twin(claims, "data");
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
     for (kind, tenant, host) in unchanged {
         assert_eq!(t.virt.get(kind, name(&tenant)), tenant);
         assert_eq!(t.host.get(kind, name(&host)), host);

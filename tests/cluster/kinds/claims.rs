@@ -1,6 +1,6 @@
 use harness::{Tenant, Value, eventually, json, merged, name, pod, text, uid};
 
-use super::{assert_restart_is_silent, claim, event_saying, object};
+use super::{claim, event_saying, object};
 
 const CLAIMS: &str = "persistentvolumeclaims";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -50,7 +50,7 @@ fn a_claim_is_bound_and_grows_through_the_host_with_no_cluster_rights() {
     t.host.patch("persistentvolumeclaims/status", name(&host), "status: {capacity: {storage: 2Gi}}");
     t.virt.wait(CLAIMS, "data", |claim| claim["status"]["capacity"]["storage"] == "2Gi");
     t.virt.wait("persistentvolumes", &volume, |volume| volume["spec"]["capacity"]["storage"] == "2Gi");
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     t.virt.delete(CLAIMS, "data");
     t.virt.wait_gone(CLAIMS, "data");

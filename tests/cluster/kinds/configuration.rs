@@ -1,6 +1,6 @@
 use harness::Tenant;
 
-use super::{assert_restart_is_silent, event_saying, host_name, object};
+use super::{event_saying, host_name, object};
 
 #[test]
 fn what_the_host_cannot_change_is_replaced_and_what_is_not_ours_is_left() {
@@ -29,5 +29,5 @@ fn what_the_host_cannot_change_is_replaced_and_what_is_not_ours_is_left() {
     assert_eq!(t.host.get("configmaps", &host_name(&t, "taken")), foreign);
     // It would be tried again.
     t.virt.delete("configmaps", "taken");
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 }

@@ -1,7 +1,5 @@
 use harness::{Tenant, merged, name, text, uid, yaml};
 
-use super::assert_restart_is_silent;
-
 const MANIFEST: &str = "
 apiVersion: v1
 kind: ConfigMap
@@ -61,7 +59,7 @@ fn the_coredns_manifest_is_filled_in_and_applied_when_it_changes() {
     assert_eq!(container["image"], "mirror.test/coredns/coredns:1.11.0");
     assert!(container["securityContext"]["runAsUser"].as_u64() > Some(0));
     assert!(!text(&t.virt.get("configmaps", "kube-system/coredns")["data"]["Corefile"]).contains("{{"));
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     let service = t.virt.get("services", "kube-system/kube-dns");
     t.virt.ns("kube-system").delete("services", name(&service));

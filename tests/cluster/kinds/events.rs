@@ -1,6 +1,6 @@
 use harness::{Tenant, Value, eventually, json, name, pod, text, uid};
 
-use super::{assert_restart_is_silent, claim, event_saying, host_name, service};
+use super::{claim, event_saying, host_name, service};
 
 fn report(t: &Tenant, about: &Value, message: &str) -> Value {
     t.host.create(json!({
@@ -41,7 +41,7 @@ fn host_events_come_back_under_virtual_names_for_one_write_each() {
     t.host.patch("events", name(&event), "count: 6");
     t.resume();
     t.virt.wait("events", name(&mirrored), |event| event["count"] == 6);
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
     let all = t.virt.all_namespaces().list("events");
     assert!(!all.iter().any(|event| text(&event["message"]).contains("operator's business")));
 }

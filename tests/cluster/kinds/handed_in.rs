@@ -2,7 +2,7 @@
 
 use harness::{Tenant, Value, eventually, json, merged, pod, text, uid, yaml};
 
-use super::{assert_restart_is_silent, claim, event_saying, object, service};
+use super::{claim, event_saying, object, service};
 
 const EXAMPLE: &str = include_str!("../../../docs/examples/handed-in.yaml");
 
@@ -61,7 +61,7 @@ fn the_example_works_with_just_the_rights_that_the_chart_gives() {
     t.virt.create(claim("held", "spec: {storageClassName: mine}"));
     event_saying(&t, "held", "StorageClass mine is not one of the host's");
     t.virt.wait("resourcequotas", "trial/small", |_| true);
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     platform.delete("services", "postgres");
     data.wait_gone("endpoints", "postgres");
@@ -93,7 +93,7 @@ fn a_pod_runs_with_the_hosts_priority_and_runtime_class() {
     assert_eq!((&spec["priority"], text(&spec["runtimeClassName"])), (&json!(7), &*t.name));
     admitted("other", json!({"runtimeClassName": "mine"}));
     t.held("other", "ClassNotAllowed");
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn manifests_bring_a_crd_with_its_objects_and_take_them_away_again() {
     t.stop();
     start(&[&CRD.replace(", namespace: ignored", "")]);
     t.virt.wait_gone("widgets", "one");
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
     assert_eq!(uid(&t.virt.get("customresourcedefinitions", "widgets.handed.test")), uid(&crd));
     t.stop();
     start(&[]);

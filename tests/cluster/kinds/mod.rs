@@ -41,15 +41,3 @@ fn event_saying(t: &Tenant, about: &str, words: &str) -> Value {
         t.virt.events(about).into_iter().find(|event| text(&event["message"]).contains(words))
     })
 }
-
-/// Waits until the syncer has stopped writing, then checks that a restart writes nothing either.
-#[track_caller]
-fn assert_restart_is_silent(t: &Tenant) {
-    t.assert_at_rest();
-    t.stop();
-    let audit = t.audit();
-    t.resume();
-    t.barrier();
-    t.barrier();
-    assert_eq!(audit.unprompted_writes(), [], "a restart at rest wrote");
-}

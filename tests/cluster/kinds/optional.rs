@@ -2,7 +2,7 @@
 
 use harness::{Tenant, Value, eventually, json, name, pod, text, uid};
 
-use super::{assert_restart_is_silent, host_name, object};
+use super::{host_name, object};
 
 const INGRESS: &str = "
 apiVersion: networking.k8s.io/v1
@@ -87,7 +87,7 @@ fn ingresses_policies_and_accounts_go_down_under_host_names() {
     let peers = &policy["spec"]["ingress"][0]["from"];
     assert_eq!([&policy["spec"], &peers[0], &peers[1]].map(selected), [["mine"], ["mine"], ["theirs"]]);
     assert_eq!(peers[2], json!({"ipBlock": {"cidr": "192.0.2.0/24"}}));
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     t.virt.delete("ingresses", "shop");
     t.wait_no_twin("ingresses", "shop");

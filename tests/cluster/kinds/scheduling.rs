@@ -2,7 +2,7 @@
 
 use harness::{Tenant, Value, condition, deployment, eventually, json, merged, name, pod, uid};
 
-use super::{assert_restart_is_silent, event_saying, host_name};
+use super::{event_saying, host_name};
 
 const BUDGETS: &str = "poddisruptionbudgets";
 
@@ -45,7 +45,7 @@ fn priority_classes_are_capped_never_default_and_a_preempted_pod_shows_why() {
     valued("high", 2000);
     t.virt.delete("priorityclasses", "low");
     t.host.wait_gone("priorityclasses", &on_host("low"));
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_host_drain_respects_a_budget_that_covers_one_namespace() {
     allows("{minAvailable: 3}", 3);
     allows("{minAvailable: 30%}", 1);
     let budget = allows("{minAvailable: null, maxUnavailable: 1}", 2);
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     // With no syncer, no replacement refills the budget.
     t.stop();

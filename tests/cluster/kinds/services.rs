@@ -2,7 +2,7 @@ use harness::host::{spare_cluster_ip, spare_node_port};
 use harness::plane::PlaneOptions;
 use harness::{Tenant, Value, eventually, items, json, merged, name, pod, process, text, uid};
 
-use super::{assert_restart_is_silent, event_saying, host_name, object, service};
+use super::{event_saying, host_name, object, service};
 
 const SAVED: &str = "vcluster.loft.sh/saved-service";
 
@@ -68,7 +68,7 @@ fn services_of_every_type_match_and_select_only_their_own_namespace() {
     t.virt.wait("services", "balanced", |it| {
         it["status"]["loadBalancer"]["ingress"][0]["hostname"] == "lb.example.test"
     });
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 
     t.virt.patch("services", "alias", "spec: {type: NodePort, externalName: null}");
     t.virt.patch("services", "balanced", "spec: {type: ClusterIP}");
@@ -137,7 +137,7 @@ fn a_service_keeps_its_uid_and_owners_when_the_host_has_given_its_address_away()
         json!([{"op": "replace", "path": "/spec/ports/0/nodePort", "value": taken}]),
     );
     assert_eq!(agreed(&t, "created")["spec"], held["spec"]);
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn endpoints_follow_for_selectorless_services_and_for_the_api() {
         json!([{"addresses": [{"ip": ip}], "ports": [{"name": "https", "port": 8443, "protocol": "TCP"}]}]);
     t.virt.wait("endpoints", "kubernetes", |found| found["subsets"] == wanted);
     t.virt.wait("endpointslices", "kubernetes", |found| found["endpoints"][0]["addresses"][0] == *ip);
-    assert_restart_is_silent(&t);
+    t.assert_restart_is_silent();
     assert_eq!(t.find_twin("services", "kubernetes"), None);
 }
 

@@ -116,4 +116,15 @@ impl Tenant {
             Some(audit.unprompted_writes()).filter(|writes| !writes.is_empty()).map_or(Ok(()), Err)
         });
     }
+
+    /// Waits until the syncer has stopped writing, then checks that a restart writes nothing either.
+    #[track_caller]
+    pub fn assert_restart_is_silent(&self) {
+        self.assert_at_rest();
+        self.stop();
+        let audit = self.audit();
+        self.resume();
+        self.assert_at_rest();
+        assert_eq!(audit.unprompted_writes(), [], "a restart at rest wrote");
+    }
 }
