@@ -10,7 +10,7 @@ use super::notice;
 use super::removal::OTHER_FINALIZERS;
 use super::rules::{Direction, Owner, Pair, Removal, Rename, Rules, Shape, Wanted};
 use super::store::Store;
-use crate::client::{ApiError, Side, Target, Verb, kinds};
+use crate::client::{ApiError, Side, Target, Verb};
 use crate::engine::{Index, Job, OrWait, Planner, State, Step, Stop, Triggers, Variable};
 use crate::object::json::{diff, each_text};
 use crate::object::{Key, Meta, Object, Unpacked};
@@ -113,7 +113,7 @@ impl Mirror {
                 let released = self.release(finalizer, &source.meta, copy_meta, job);
                 // A tenant's finalizer must not take a machine or a template out of the policy's reach.
                 let stays = released == Err(Stop::Waiting(OTHER_FINALIZERS))
-                    && kind != kinds::CLAIM
+                    && self.shape.has_dependents
                     && copy_meta.is_some_and(|copy| is_copy_of(copy, &source.meta) && !copy.terminating);
                 if !stays {
                     return released;

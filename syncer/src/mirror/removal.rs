@@ -5,7 +5,7 @@ use serde_json::json;
 use super::notice;
 use super::plan::Mirror;
 use super::rules::Direction;
-use crate::client::{Side, kinds};
+use crate::client::Side;
 use crate::engine::{Job, OrWait, Step};
 use crate::object::{Key, Meta};
 use crate::translate::metadata::is_copy_of;
@@ -47,10 +47,9 @@ impl Mirror {
     pub(super) fn release(&self, finalizer: &str, source: &Meta, copy: Option<&Meta>, job: &mut Job) -> Step {
         let delete_alone = |copy: &Meta| self.copy_target(&copy.key).delete_alone(copy);
         let is_orphaning = source.finalizers.iter().any(|held| &**held == "orphan");
-        // Of the built-in kinds, only claims come here, and they own nothing.
         if let Some(copy) = copy.filter(|copy| is_copy_of(copy, source) && !copy.terminating)
             && is_orphaning
-            && self.shape.kind != kinds::CLAIM
+            && self.shape.has_dependents
         {
             job.make(delete_alone(copy))?;
         }

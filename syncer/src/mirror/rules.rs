@@ -48,6 +48,8 @@ pub struct Shape {
     /// Paths that name another object of the namespace. It is renamed, and counts as in use.
     pub references: &'static [(&'static str, Option<&'static Kind>)],
     pub removal: Removal,
+    /// The host may make other objects from a copy, such as a machine's pod.
+    pub has_dependents: bool,
     /// Bodies that may be large or secret are not cached, but read for each plan.
     pub caches_bodies: bool,
 }
@@ -55,7 +57,7 @@ pub struct Shape {
 impl Shape {
     pub const fn to_host(kind: &'static Kind, fields: &'static [(&'static str, Owner)]) -> Self {
         let (direction, removal) = (Direction::ToHost, Removal::OnProof);
-        Self { kind, direction, fields, references: &[], removal, caches_bodies: true }
+        Self { kind, direction, fields, references: &[], removal, has_dependents: false, caches_bodies: true }
     }
 
     pub const fn from_host(kind: &'static Kind) -> Self {

@@ -34,7 +34,7 @@ fn shape(found: &Found) -> Shape {
         Some(Life::Precious) => Removal::Finalizer(keys::COPY_FINALIZER),
         _ => Removal::Awaited(keys::COPY_FINALIZER),
     };
-    Shape { removal, ..Shape::to_host(found.kind, &[("status", Owner::Rules)]) }
+    Shape { removal, has_dependents: true, ..Shape::to_host(found.kind, &[("status", Owner::Rules)]) }
 }
 
 /// Of KubeVirt's kinds the host makes objects too, so one watch has the whole host namespace.
