@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::RwLock;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde_json::Value;
+use tower::ServiceExt;
 
-use super::{ApiError, Call, Side, Target, connect, error};
+use super::connect::{self, Transport};
+use super::{ApiError, Call, Side, Stream, Target, error};
 
 /// Long enough for an admission webhook that takes its default 10 s to fail.
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -28,7 +31,7 @@ pub struct CallLabels {
 #[derive(Clone)]
 pub struct Cluster {
     side: Side,
-    client: Arc<RwLock<kube::Client>>,
+    transport: Arc<RwLock<Transport>>,
     counts: CallCounts,
     /// Whether the server runs beside this process.
     pub is_on_loopback: bool,
@@ -52,16 +55,16 @@ impl Clusters {
 impl Cluster {
     pub fn new(side: Side, config: &kube::Config, counts: CallCounts) -> anyhow::Result<Self> {
         let is_on_loopback = connect::is_loopback(config.cluster_url.host().unwrap_or_default());
-        Ok(Self { is_on_loopback, ..Self::over(side, connect::client(config)?, counts) })
+        Ok(Self { is_on_loopback, ..Self::over(side, connect::transport(config)?, counts) })
     }
 
-    pub fn over(side: Side, client: kube::Client, counts: CallCounts) -> Self {
-        Self { side, client: Arc::new(RwLock::new(client)), counts, is_on_loopback: false }
+    pub fn over(side: Side, transport: Transport, counts: CallCounts) -> Self {
+        Self { side, transport: Arc::new(RwLock::new(transport)), counts, is_on_loopback: false }
     }
 
     /// Uses other credentials from now on, in every clone. Client certificates are read only once.
     pub fn reconnect(&self, config: &kube::Config) -> anyhow::Result<()> {
-        *self.client.write() = connect::client(config)?;
+        *self.transport.write() = connect::transport(config)?;
         Ok(())
     }
 
@@ -111,8 +114,8 @@ impl Cluster {
     ) -> Result<Bytes, ApiError> {
         let response = self.send(request.map_err(ApiError::unanswered)?).await?;
         let (status, asked) = (response.status(), error::retry_after(response.headers()));
-        let body = tokio::time::timeout(DEADLINE, response.into_body().collect_bytes());
-        let body = body.await.map_err(ApiError::unanswered)??;
+        let body = tokio::time::timeout(DEADLINE, response.into_body().collect());
+        let body = body.await.map_err(ApiError::unanswered)?.map_err(kube::Error::Service)?.to_bytes();
         if status.is_success() {
             return Ok(body);
         }
@@ -120,7 +123,7 @@ impl Cluster {
         Err(ApiError { retry_after: error.retry_after.max(asked), ..error })
     }
 
-    pub(super) async fn send(&self, request: http::Request<Body>) -> kube::Result<http::Response<Body>> {
+    pub(super) async fn send(&self, request: http::Request<Body>) -> kube::Result<http::Response<Stream>> {
         let verb = match request.method().as_str() {
             "POST" => "create",
             "PUT" => "update",
@@ -130,9 +133,9 @@ impl Cluster {
             _ if request.uri().query().is_some_and(|query| query.contains("limit=")) => "list",
             _ => "get",
         };
-        let client = self.client.read().clone();
-        let response = tokio::time::timeout(DEADLINE, client.send(request)).await;
-        let response = response.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())));
+        let transport = self.transport.read().clone();
+        let response = tokio::time::timeout(DEADLINE, transport.oneshot(request)).await;
+        let response = response.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(kube::Error::Service);
         let code = response.as_ref().map_or(0, |response| response.status().as_u16());
         self.counts.get_or_create(&CallLabels { cluster: self.side.name(), verb, code }).inc();
         response

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -17,6 +19,8 @@ use tokio::net::TcpStream;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::Stream;
+
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// Short, so that connections which fell silent are not reused by the retries that follow.
 const IDLE_CONNECTION: Duration = Duration::from_secs(10);
@@ -27,6 +31,9 @@ const READ_BUFFER: usize = 32 * 1024;
 
 /// Opens a connection to an API server, directly or through a proxy.
 type Route = BoxCloneSyncService<http::Uri, TokioIo<TcpStream>, BoxError>;
+
+/// Makes a request on the caller's thread. A `kube::Client` would pass each to the thread that made the client.
+pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Stream>, BoxError>;
 
 /// The in-cluster account, else `KUBECONFIG`.
 pub async fn host_config() -> anyhow::Result<kube::Config> {
@@ -68,8 +75,8 @@ pub(super) fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// A client with none of kube's retries, which can hold one call for minutes.
-pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
+/// It has none of kube's retries, which can hold one call for minutes.
+pub(super) fn transport(config: &kube::Config) -> anyhow::Result<Transport> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -82,7 +89,8 @@ pub(super) fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
         })
         .map_err(BoxError::from)
         .service(pool(config)?);
-    Ok(kube::Client::new(service, config.default_namespace.clone()))
+    let boxed = |body: Incoming| body.map_err(BoxError::from).boxed_unsync();
+    Ok(Transport::new(service.map_response(move |response| response.map(boxed))))
 }
 
 pub(super) fn pool<B>(config: &kube::Config) -> anyhow::Result<Client<HttpsConnector<Route>, B>>
@@ -138,7 +146,7 @@ mod tests {
     async fn a_kubeconfigs_proxy_is_used_or_refused() {
         let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = through(&format!("http://me:p%40ss@{}", proxy.local_addr().unwrap())).await.unwrap();
-        let client = client(&config).unwrap();
+        let client = kube::Client::new(transport(&config).unwrap(), "");
         let call = client.request_text(http::Request::get("/version").body(Vec::new()).unwrap());
         let serve = async {
             let (mut stream, mut seen) = (proxy.accept().await.unwrap().0, Vec::new());

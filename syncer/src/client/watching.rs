@@ -10,8 +10,8 @@ use http_body_util::{BodyExt, StreamBody};
 use kube::client::Body;
 use tokio::time::{sleep, timeout};
 
-use super::Cluster;
 use super::error::retry_after;
+use super::{Cluster, Stream};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -47,7 +47,7 @@ impl Cluster {
                 if response.status().is_success() {
                     on_success();
                 }
-                let next_frame = move |mut body: Body| async move {
+                let next_frame = move |mut body: Stream| async move {
                     let frame = timeout(silence, body.frame()).await;
                     let frame = frame.map_err(|_| io::Error::other("the connection fell silent"))?;
                     // Not the error itself: kube takes one of the end-of-file kind for a normal end.

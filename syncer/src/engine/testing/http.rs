@@ -1,7 +1,6 @@
 //! The scripted server as a client sees it.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use http::Response;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use serde_json::{Value, json};
+use tower::util::BoxCloneSyncService;
 
 use super::server::{Refusal, Request, Server, State};
 use super::writes;
@@ -41,10 +41,10 @@ impl Server {
                 let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
                 let (answer, delay) = (server.answer(parse(&head, body)), server.state.lock().delay);
                 futures::future::OptionFuture::from(delay.map(tokio::time::sleep)).await;
-                Ok::<_, Infallible>(answer)
+                Ok(answer)
             }
         });
-        Cluster::over(self.side, kube::Client::new(service, ""), Default::default())
+        Cluster::over(self.side, BoxCloneSyncService::new(service), Default::default())
     }
 
     fn answer(&self, mut asked: Asked) -> Response<Stream> {
