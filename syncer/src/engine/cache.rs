@@ -56,7 +56,7 @@ pub struct Cache<R> {
     entries: DashMap<Key, (Arc<R>, u32)>,
     progress: Mutex<Progress>,
     pub(super) listeners: Listeners<Listener<R>>,
-    pub(super) state_listeners: Listeners<Signal>,
+    state_listeners: Listeners<Signal>,
 }
 
 struct Progress {
@@ -104,71 +104,28 @@ impl<R: Record> Cache<R> {
         self.entries.remove_if(record.key(), |_, entry| entry.0.version() == record.version());
     }
 
-    pub(super) fn is_in_list(&self) -> bool {
-        self.progress.lock().in_list
-    }
-
-    pub(super) fn begin_list(&self) {
-        let mut progress = self.progress.lock();
-        progress.list = progress.list.wrapping_add(1);
-        progress.in_list = true;
-        // A restored store counts from a lower version.
-        progress.watched = 0;
-    }
-
-    /// Removes what the list did not bring: a relist reports no deletions.
-    pub(super) fn end_list(&self) {
-        let list = self.progress.lock().list;
-        let vanished = self.entries.iter().filter(|entry| entry.1 != list).map(|entry| entry.key().clone());
-        vanished.collect::<Vec<_>>().iter().for_each(|key| self.remove(key));
-        self.progress.lock().in_list = false;
-        self.set_state(State::Synced);
-    }
-
-    pub(super) fn set_state(&self, state: State) {
-        if std::mem::replace(&mut self.progress.lock().state, state.clone()) != state {
-            self.state_listeners.each(|listener| listener());
-        }
-    }
-
-    /// Takes in an object from the list or the watch.
-    pub(super) fn observe(&self, record: Arc<R>) {
-        let (list, in_list) = self.advance(record.version());
-        if let Some(mut entry) = self.entries.get_mut(record.key()) {
-            let (have, got) = (entry.0.version(), record.version());
-            // A wiped store counts from the start again, so its objects can have the old ones' versions.
-            let is_same = have == got && entry.0.uid() == record.uid();
-            if is_same || (have > got && !in_list) {
-                entry.1 = list;
-                return;
-            }
-        }
-        self.store(record, list);
-    }
-
-    /// An object exists but cannot be decoded. Its last record stays, as it must not look deleted.
-    pub(super) fn observe_unreadable(&self, key: &Key) {
-        let list = self.progress.lock().list;
-        self.entries.alter(key, |_, (record, _)| (record, list));
-    }
-
-    pub(super) fn observe_deletion(&self, key: &Key, version: u64) {
-        self.advance(version);
-        // We may have written a successor already.
-        if self.get(key).is_some_and(|record| record.version() <= version) {
-            self.remove(key);
-        }
-    }
-
     fn advance(&self, version: u64) -> (u32, bool) {
         let mut progress = self.progress.lock();
         progress.watched = progress.watched.max(version);
         (progress.list, progress.in_list)
     }
 
-    fn store(&self, record: Arc<R>, list: u32) {
-        let old = self.entries.insert(record.key().clone(), (record.clone(), list)).map(|entry| entry.0);
-        self.tell(&Change { key: record.key(), old: old.as_ref(), new: Some(&record) });
+    /// An object that cannot be decoded keeps its last record, as it must not look deleted.
+    fn store(&self, object: Document, old: Option<Arc<R>>, list: u32) {
+        let key = object.meta.key.clone();
+        let record = match &old {
+            Some(old) => old.renew(object),
+            None => R::new(object),
+        };
+        match record.map(Arc::new) {
+            Ok(new) => {
+                self.entries.insert(key.clone(), (new.clone(), list));
+                self.tell(&Change { key: &key, old: old.as_ref(), new: Some(&new) });
+            }
+            Err(error) => {
+                tracing::warn!(object = %key, error = error.to_string(), "cannot read an object; skipping it");
+            }
+        }
     }
 
     fn remove(&self, key: &Key) {
@@ -186,6 +143,15 @@ impl<R: Record> Cache<R> {
 pub(super) trait Feed: Any + Send + Sync {
     fn source(&self) -> &Source;
     fn state(&self) -> State;
+    fn set_state(&self, state: State);
+    fn state_listeners(&self) -> &Listeners<Signal>;
+    fn is_in_list(&self) -> bool;
+    fn begin_list(&self);
+    /// Removes what the list did not bring: a relist reports no deletions.
+    fn end_list(&self);
+    /// Takes in an object from the list or the watch.
+    fn observe(&self, object: Document);
+    fn observe_deletion(&self, key: &Key, version: u64);
     /// The current list's number, if the answer to a write to `target` belongs here.
     fn accepts(&self, target: &Target) -> Option<u32>;
     /// Takes in the object that a write returned, so that the next plan does not repeat the write.
@@ -199,6 +165,58 @@ impl<R: Record> Feed for Cache<R> {
 
     fn state(&self) -> State {
         Cache::state(self)
+    }
+
+    fn set_state(&self, state: State) {
+        if std::mem::replace(&mut self.progress.lock().state, state.clone()) != state {
+            self.state_listeners.each(|listener| listener());
+        }
+    }
+
+    fn state_listeners(&self) -> &Listeners<Signal> {
+        &self.state_listeners
+    }
+
+    fn is_in_list(&self) -> bool {
+        self.progress.lock().in_list
+    }
+
+    fn begin_list(&self) {
+        let mut progress = self.progress.lock();
+        progress.list = progress.list.wrapping_add(1);
+        progress.in_list = true;
+        // A restored store counts from a lower version.
+        progress.watched = 0;
+    }
+
+    fn end_list(&self) {
+        let list = self.progress.lock().list;
+        let vanished = self.entries.iter().filter(|entry| entry.1 != list).map(|entry| entry.key().clone());
+        vanished.collect::<Vec<_>>().iter().for_each(|key| self.remove(key));
+        self.progress.lock().in_list = false;
+        self.set_state(State::Synced);
+    }
+
+    fn observe(&self, object: Document) {
+        let Meta { key, uid, version, .. } = &object.meta;
+        let (list, in_list) = self.advance(*version);
+        let old = self.entries.get_mut(key).map(|mut entry| {
+            entry.1 = list;
+            entry.0.clone()
+        });
+        // A wiped store counts from the start again, so its objects can have the old ones' versions.
+        let is_same = |old: &R| old.version() == *version && old.uid().is_none_or(|old| *old == **uid);
+        if !old.as_ref().is_some_and(|old| is_same(old) || (old.version() > *version && !in_list)) {
+            self.store(object, old, list);
+        }
+    }
+
+    fn observe_deletion(&self, key: &Key, version: u64) {
+        self.advance(version);
+        // We may have written a successor already.
+        if self.get(key).is_some_and(|record| record.version() <= version) {
+            self.remove(key);
+        }
     }
 
     fn accepts(&self, target: &Target) -> Option<u32> {
@@ -217,12 +235,9 @@ impl<R: Record> Feed for Cache<R> {
             let progress = self.progress.lock();
             progress.list == list && *version > progress.watched
         };
-        if is_news
-            && self.source.selects(labels)
-            && self.get(key).is_none_or(|have| have.version() < *version)
-            && let Ok(record) = R::new(object)
-        {
-            self.store(Arc::new(record), list);
+        let old = self.get(key);
+        if is_news && self.source.selects(labels) && old.as_ref().is_none_or(|old| old.version() < *version) {
+            self.store(object, old, list);
         }
     }
 }

@@ -85,7 +85,8 @@ impl Engine {
             }
         }
         let (cluster, contact) = (self.clusters.side(source.side), self.metrics.watch_contact(&source));
-        self.watches.start(source, cluster.clone(), contact)
+        let cache = Arc::new(Cache::new(source));
+        Watched::sharing(cache.clone(), self.watches.start(cache, cluster.clone(), contact))
     }
 
     /// [`Self::watch`] where `wanted`, else a cache that stays empty.

@@ -8,6 +8,11 @@ pub trait Record: Sized + Send + Sync + 'static {
     fn key(&self) -> &Key;
     fn version(&self) -> u64;
 
+    /// [`Self::new`], for the object that follows this one under its key.
+    fn renew(&self, object: Document) -> serde_json::Result<Self> {
+        Self::new(object)
+    }
+
     #[cfg(test)]
     fn decode(json: &str) -> serde_json::Result<Self> {
         Self::new(serde_json::from_str(json)?)
@@ -22,11 +27,20 @@ pub trait Record: Sized + Send + Sync + 'static {
 pub trait Described: Sized + Send + Sync + 'static {
     fn describe(object: Document) -> serde_json::Result<Self>;
     fn meta(&self) -> &Meta;
+
+    /// See [`Record::renew`].
+    fn describe_next(&self, object: Document) -> serde_json::Result<Self> {
+        Self::describe(object)
+    }
 }
 
 impl<D: Described> Record for D {
     fn new(object: Document) -> serde_json::Result<Self> {
         D::describe(object)
+    }
+
+    fn renew(&self, object: Document) -> serde_json::Result<Self> {
+        self.describe_next(object)
     }
 
     fn key(&self) -> &Key {

@@ -117,7 +117,8 @@ impl Runner<'_> {
         if let Err(stop) = self.work(lane, key, &mut job).await {
             self.note_stop(lane, key, &mut job, &stop);
         }
-        if job.answers.is_empty() {
+        let is_only_key = due_since.is_some() && lane.queue.depth.get() == 0;
+        if job.answers.is_empty() && !is_only_key {
             // A long row of plans that call nothing must not keep the Lease and the front from this thread.
             tokio::task::yield_now().await;
         }

@@ -81,7 +81,7 @@ impl<P: Planner> Triggers<P> {
         self.each_change(cache, move |planner, change, queue| {
             concerned(planner, change).iter().for_each(|key| queue.push(key));
         });
-        self.subscriptions.push(cache.state_listeners.add(self.next_epoch()));
+        self.subscriptions.push(cache.state_listeners().add(self.next_epoch()));
     }
 
     /// For what a later look at the cache could not tell. Objects that are there already count as new.

@@ -1,14 +1,20 @@
 use super::*;
 use crate::client::{Side, kinds};
+use crate::engine::Described;
+use crate::object::Labels;
 
 fn json(name: &str, version: u64) -> String {
     format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{version}"}}}}"#)
 }
 
+fn observe<R: Record>(cache: &Cache<R>, json: &str) {
+    cache.observe(serde_json::from_str(json).unwrap());
+}
+
 fn list(cache: &Cache<Meta>, objects: &[(&str, u64)]) {
     cache.begin_list();
     for (name, version) in objects {
-        cache.observe(Arc::new(Meta::decode(&json(name, *version)).unwrap()));
+        observe(cache, &json(name, *version));
     }
     cache.end_list();
 }
@@ -38,9 +44,8 @@ fn a_relist_reports_just_what_changed_or_vanished() {
 #[test]
 fn a_relist_tells_another_stores_object_from_one_of_the_same_version() {
     let cache = listed(&[("kube-system", 5)]);
-    let other = Meta { uid: "other".into(), ..Meta::decode(&json("kube-system", 5)).unwrap() };
     cache.begin_list();
-    cache.observe(Arc::new(other));
+    observe(&cache, r#"{"metadata":{"name":"kube-system","resourceVersion":"5","uid":"other"}}"#);
     cache.end_list();
     assert_eq!(&*cache.get(&Key::cluster("kube-system")).unwrap().uid, "other");
 }
@@ -49,7 +54,7 @@ fn a_relist_tells_another_stores_object_from_one_of_the_same_version() {
 fn a_late_watch_does_not_undo_our_write() {
     let cache = listed(&[("a", 1)]);
     cache.absorb(&json("a", 5), 1);
-    cache.observe(Arc::new(Meta::decode(&json("a", 2)).unwrap()));
+    observe(&cache, &json("a", 2));
     cache.observe_deletion(&Key::cluster("a"), 3);
     assert_eq!(version(&cache, "a"), Some(5));
 }
@@ -67,9 +72,21 @@ fn a_late_answer_does_not_bring_back_a_deleted_object() {
 
 #[test]
 fn an_unreadable_object_is_not_a_deleted_one() {
-    let cache = listed(&[("a", 1)]);
-    cache.begin_list();
-    cache.observe_unreadable(&Key::cluster("a"));
-    cache.end_list();
-    assert_eq!(version(&cache, "a"), Some(1));
+    struct Strict(Meta);
+    impl Described for Strict {
+        fn describe(object: Document) -> serde_json::Result<Self> {
+            serde_json::from_str::<Labels>(object.field("data")).map(|_| Self(object.meta))
+        }
+
+        fn meta(&self) -> &Meta {
+            &self.0
+        }
+    }
+    let cache = Cache::<Strict>::new(Source::all(Side::Host, kinds::CONFIG_MAP));
+    for object in [&json("a", 1), r#"{"metadata":{"name":"a","resourceVersion":"2"},"data":7}"#] {
+        cache.begin_list();
+        observe(&cache, object);
+        cache.end_list();
+        assert_eq!(cache.get(&Key::cluster("a")).map(|kept| kept.version()), Some(1));
+    }
 }

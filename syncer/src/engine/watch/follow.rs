@@ -10,9 +10,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::wire::Wire;
 use crate::client::{ApiError, Cluster, Kind};
-use crate::engine::cache::{Cache, Feed, State};
+use crate::engine::cache::{Feed, State};
 use crate::engine::metrics::Contact;
-use crate::engine::record::Record;
 use crate::engine::source::Source;
 
 /// The page size decides the peak memory of a restart.
@@ -33,8 +32,8 @@ pub const PATIENCE_WITH_RIGHTS: Duration = Duration::from_secs(5);
 const PATIENCE_WITH_FAILURE: Duration = Duration::from_secs(5);
 
 /// Returns only when a kind that the syncer cannot do without is refused from the start.
-pub(super) async fn follow<R: Record>(
-    cache: &Cache<R>,
+pub(super) async fn follow(
+    cache: &dyn Feed,
     cluster: Cluster,
     contact: Contact,
     essentials_are_listed: impl Fn() -> bool,
@@ -51,13 +50,13 @@ pub(super) async fn follow<R: Record>(
         trouble.report(format!("{feature} is off: {cause}"), error);
         cache.set_state(State::Unavailable(cause));
     };
-    let mut page = PAGE;
+    let (mut page, is_synced) = (PAGE, || cache.state() == State::Synced);
     loop {
         // Each round lists afresh: after an outage the store may be another, whose versions mean nothing.
         let error = feed(cache, api.clone(), page, &mut trouble).await;
         if error.is_forbidden() || error.code == 404 {
             // An optional kind must not hold up the start.
-            let is_patient = source.optional_for.is_none() || cache.is_synced();
+            let is_patient = source.optional_for.is_none() || is_synced();
             let since = trouble.refused_since.get_or_insert_with(Instant::now);
             if is_patient && since.elapsed() < PATIENCE_WITH_RIGHTS {
                 trouble.wait().await;
@@ -69,14 +68,14 @@ pub(super) async fn follow<R: Record>(
                     turn_off(&mut trouble, feature, cause, &error);
                     contact.expect_none();
                 }
-                None if cache.is_synced() => trouble.report(cause, &error),
+                None if is_synced() => trouble.report(cause, &error),
                 None => return anyhow::anyhow!("{cause} ({error})"),
             }
             sleep(REFUSED_RETRY).await;
             continue;
         }
         // While the essential kinds fail too, the server is down, and that turns off no feature.
-        let fails_alone = !cache.is_synced() && essentials_are_listed();
+        let fails_alone = !is_synced() && essentials_are_listed();
         trouble.failing_since = fails_alone.then(|| trouble.failing_since.unwrap_or_else(Instant::now));
         let is_hopeless = trouble.failing_since.is_some_and(|since| since.elapsed() >= PATIENCE_WITH_FAILURE);
         match source.optional_for.filter(|_| is_hopeless) {
@@ -138,12 +137,7 @@ impl Trouble<'_> {
     }
 }
 
-async fn feed<R: Record>(
-    cache: &Cache<R>,
-    api: Api<Wire<R>>,
-    page: u32,
-    trouble: &mut Trouble<'_>,
-) -> ApiError {
+async fn feed(cache: &dyn Feed, api: Api<Wire>, page: u32, trouble: &mut Trouble<'_>) -> ApiError {
     let config = watcher::Config {
         label_selector: cache.source().labels.clone(),
         field_selector: cache.source().fields.clone(),
@@ -177,14 +171,10 @@ async fn feed<R: Record>(
                 (listing, probation) = (false, Some(Instant::now() + LONGEST_RETRY));
                 cache.end_list();
             }
-            Some(Ok(Event::InitApply(wire) | Event::Apply(wire))) => match wire.record {
-                Ok(record) => cache.observe(record),
-                Err((key, _)) => cache.observe_unreadable(&key),
-            },
-            Some(Ok(Event::Delete(wire))) => match &wire.record {
-                Ok(record) => cache.observe_deletion(record.key(), record.version()),
-                Err((key, version)) => cache.observe_deletion(key, *version),
-            },
+            Some(Ok(Event::InitApply(wire) | Event::Apply(wire))) => {
+                wire.open(|object| cache.observe(object))
+            }
+            Some(Ok(Event::Delete(wire))) => cache.observe_deletion(&wire.meta.key, wire.meta.version),
             Some(Err(error)) => match api_error(error) {
                 // A relist would add to the load of a server that is throttling.
                 error if error.code == 429 => sleep(LONGEST_RETRY.max(error.retry_after)).await,

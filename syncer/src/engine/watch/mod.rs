@@ -41,27 +41,21 @@ impl Watches {
         self.running.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn start<R: Record>(
-        self: &Arc<Self>,
-        source: Source,
-        cluster: Cluster,
-        contact: Contact,
-    ) -> Watched<R> {
-        let cache = Arc::new(Cache::new(source));
-        let (filled, watches, told) = (cache.clone(), self.clone(), self.clone());
-        let subscription = cache.state_listeners.add(Arc::new(move || told.state_changed.notify_one()));
+    pub fn start(self: &Arc<Self>, feed: Arc<dyn Feed>, cluster: Cluster, contact: Contact) -> Arc<Watch> {
+        let (filled, watches, told) = (feed.clone(), self.clone(), self.clone());
+        let subscription = feed.state_listeners().add(Arc::new(move || told.state_changed.notify_one()));
         let task = tokio::spawn(async move {
             let _subscription = subscription;
             let essentials_are_listed = || watches.listing(|source| source.optional_for.is_none()).is_none();
-            let error = follow::follow(&filled, cluster, contact, essentials_are_listed).await;
+            let error = follow::follow(&*filled, cluster, contact, essentials_are_listed).await;
             *watches.refusal.lock() = Some(error);
             watches.was_refused.notify_one();
         });
-        let watch = Arc::new(Watch { feed: cache.clone(), task: task.abort_handle() });
+        let watch = Arc::new(Watch { feed, task: task.abort_handle() });
         let mut running = self.running.lock();
         running.retain(|watch| watch.strong_count() > 0);
         running.push(Arc::downgrade(&watch));
-        Watched::sharing(cache, watch)
+        watch
     }
 
     /// Returns once no first list is under way. Until then, says what it waits for.

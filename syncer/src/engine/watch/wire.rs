@@ -1,48 +1,46 @@
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
 use kube::api::ObjectMeta;
 use serde::de::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::client::Kind;
-use crate::engine::record::Record;
-use crate::object::{Document, Key};
+use crate::object::{Document, Meta};
 
-/// A record in the shape that `watcher` demands. One bad object must not fail a whole page.
-pub(super) struct Wire<R> {
-    meta: ObjectMeta,
-    pub record: Result<Arc<R>, (Key, u64)>,
+/// A [`Document`] in the shape that `watcher` demands. Its fields stay unread, as the cache may have it already.
+#[derive(Clone)]
+pub(super) struct Wire {
+    version: ObjectMeta,
+    pub meta: Meta,
+    fields: Vec<(Box<str>, Box<RawValue>)>,
 }
 
-impl<'de, R: Record> Deserialize<'de> for Wire<R> {
+impl Wire {
+    pub fn open(self, read: impl FnOnce(Document)) {
+        let fields = self.fields.iter().map(|(name, raw)| (&**name, &**raw)).collect();
+        read(Document { meta: self.meta, fields });
+    }
+}
+
+impl<'de> Deserialize<'de> for Wire {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = Document::deserialize(deserializer)?;
-        let (key, version) = (object.meta.key.clone(), object.meta.version);
-        let record = R::new(object).map(Arc::new).map_err(|error| {
-            tracing::warn!(object = %key, error = error.to_string(), "cannot read an object; skipping it");
-            (key, version)
-        });
+        let Document { meta, fields } = Document::deserialize(deserializer)?;
         Ok(Self {
-            meta: ObjectMeta { resource_version: Some(version.to_string()), ..Default::default() },
-            record,
+            version: ObjectMeta { resource_version: Some(meta.version.to_string()), ..Default::default() },
+            meta,
+            fields: fields.into_iter().map(|(name, raw)| (name.into(), raw.to_owned())).collect(),
         })
     }
 }
 
-impl<R> Clone for Wire<R> {
-    fn clone(&self) -> Self {
-        Self { meta: self.meta.clone(), record: self.record.clone() }
-    }
-}
-
-impl<R> fmt::Debug for Wire<R> {
+impl fmt::Debug for Wire {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.meta.resource_version.fmt(f)
+        self.meta.version.fmt(f)
     }
 }
 
-impl<R: Record> kube::Resource for Wire<R> {
+impl kube::Resource for Wire {
     type DynamicType = &'static Kind;
     type Scope = kube::core::DynamicResourceScope;
 
@@ -63,10 +61,10 @@ impl<R: Record> kube::Resource for Wire<R> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.meta
+        &self.version
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+        &mut self.version
     }
 }

@@ -165,31 +165,82 @@ impl Described for HostPod {
     }
 }
 
-impl Described for TenantPod {
-    fn describe(object: Document) -> serde_json::Result<Self> {
-        let raw_spec = object.field("spec");
+/// A pod's account, tokens and the objects that it uses.
+type Needs = (Box<str>, Box<[TokenSource]>, Box<[(Referent, Box<str>)]>);
+
+fn needs_in(spec: &str) -> serde_json::Result<Needs> {
+    let (mut spec, mut uses) = (references::parts_with_names(spec)?, Vec::new());
+    references::each(&mut spec, &mut |referent, name| uses.push((referent, Box::from(name.as_str()))));
+    uses.sort();
+    uses.dedup();
+    Ok((spec["serviceAccountName"].as_str().unwrap_or("default").into(), token_sources(&spec), uses.into()))
+}
+
+impl TenantPod {
+    fn read(object: Document, (account, tokens, uses): Needs) -> serde_json::Result<Self> {
+        let spec = object.field("spec");
         let (pod, conditions) = Pod::read(object)?;
         let failed = |kind| conditions.iter().find(|found| found.kind.0 == kind && found.status.0 == "False");
         let since = |condition: &Condition| condition.last_transition_time.as_ref()?.0.parse().ok();
-        let mut spec = references::parts_with_names(raw_spec)?;
-        let mut uses = Vec::new();
-        references::each(&mut spec, &mut |referent, name| uses.push((referent, Box::from(name.as_str()))));
-        uses.sort();
-        uses.dedup();
         Ok(Self {
-            spec: (!pod.started).then(|| Packed::new(raw_spec)),
-            account: spec["serviceAccountName"].as_str().unwrap_or("default").into(),
-            tokens: token_sources(&spec),
+            spec: (!pod.started).then(|| Packed::new(spec)),
+            account,
+            tokens,
             held: failed(SCHEDULED)
                 .and_then(|found| found.reason.0.parse().ok().filter(|it| Reason::holds_a_pod(*it))),
             stuck: failed(SCHEDULED).is_some(),
             drifted: failed(CONFORMS).and_then(since),
-            uses: uses.into(),
+            uses,
             pod,
         })
+    }
+}
+
+impl Described for TenantPod {
+    fn describe(object: Document) -> serde_json::Result<Self> {
+        let needs = needs_in(object.field("spec"))?;
+        Self::read(object, needs)
+    }
+
+    fn describe_next(&self, object: Document) -> serde_json::Result<Self> {
+        let (old, new) = (&self.pod.meta, &object.meta);
+        // Older servers count no generations. There, only an ephemeral container can add to the needs.
+        let may_differ = (&old.uid, old.generation) != (&new.uid, new.generation)
+            || object.field("spec").contains("ephemeralContainers");
+        match may_differ {
+            true => Self::describe(object),
+            false => Self::read(object, (self.account.clone(), self.tokens.clone(), self.uses.clone())),
+        }
     }
 
     fn meta(&self) -> &Meta {
         &self.pod.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::Record;
+
+    #[test]
+    fn what_a_pod_uses_follows_each_change_that_can_add_to_it() {
+        let pod = |uid: &str, generation: i64, list: &str, secret: &str| {
+            let spec = json!({list: [{"name": "app", "envFrom": [{"secretRef": {"name": secret}}]}]});
+            json!({"metadata": {"name": "web", "uid": uid, "generation": generation}, "spec": spec})
+                .to_string()
+        };
+        let first = TenantPod::decode(&pod("a", 0, "containers", "old")).unwrap();
+        for (next, used) in [
+            (pod("a", 0, "containers", "old"), "old"),
+            (pod("b", 0, "containers", "new"), "new"),
+            (pod("a", 2, "containers", "new"), "new"),
+            (pod("a", 0, "ephemeralContainers", "new"), "new"),
+        ] {
+            let renewed = first.renew(serde_json::from_str(&next).unwrap()).unwrap();
+            assert_eq!(Vec::from_iter(renewed.uses(Referent::Secret)), [Key::cluster(used)], "{next}");
+        }
     }
 }
