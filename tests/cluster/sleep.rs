@@ -7,7 +7,7 @@ use harness::{Api, Tenant, Value, deployment, eventually, json, name, pod, text,
 
 pub const MARK: &str = "vcluster.loft.sh/sleep";
 const VALUES: &str = "sleep: {auto: {afterInactivity: 30s}}";
-const OWN_DNS: &str = "spec: {dnsPolicy: Default}";
+pub const OWN_DNS: &str = "spec: {dnsPolicy: Default}";
 const DOZE: Duration = Duration::from_secs(150);
 
 /// Does what an operator does with `kubectl annotate`.
@@ -19,7 +19,7 @@ pub fn host_pods(t: &Tenant) -> Vec<Value> {
     t.host.select("pods", &format!("vcluster.loft.sh/managed-by={}", t.name))
 }
 
-fn programs(pod: &ChartPod) -> usize {
+pub fn programs(pod: &ChartPod) -> usize {
     pod.processes().values().map(|family| family.len() - 1).sum()
 }
 

@@ -1,9 +1,13 @@
-//! A kill at each call of falling asleep and of waking.
+//! A kill at each step of falling asleep and of waking.
 
+use std::path::Path;
+
+use harness::chart_pod::ChartPod;
+use harness::process::Signal;
 use harness::proxy::Mishap;
 use harness::{Tenant, deployment, eventually, pod, uid};
 
-use crate::sleep::{MARK, host_pods, mark};
+use crate::sleep::{MARK, OWN_DNS, host_pods, mark, programs};
 
 #[test]
 fn a_kill_at_any_step_of_falling_asleep_or_waking_recovers() {
@@ -66,4 +70,36 @@ fn a_kill_at_any_step_of_falling_asleep_or_waking_recovers() {
     t.wait_log("awake, as Pod default/bare would not be brought back");
     t.barrier();
     wait_awake(4);
+}
+
+#[test]
+fn a_kill_while_the_programs_stop_or_start_recovers() {
+    let t = Tenant::builder().build();
+    let mut chart = ChartPod::start(&t, &crate::chart::folder(), "sleep: {auto: {afterInactivity: 1h}}");
+    let admin = chart.admin();
+    let web = admin.create(deployment("web", 1, OWN_DNS));
+    let wait_running = || {
+        eventually(
+            "the workload",
+            || matches!(&host_pods(&t)[..], [it] if it["status"]["phase"] == "Running"),
+        );
+    };
+    wait_running();
+
+    // A frozen launcher holds the syncer at its step: etcd runs, and the controller manager does not.
+    let server_is_wanted = chart.path("launch/kube-apiserver.run");
+    let (tire, wake) = (|| mark(&t, Some("asleep")), || mark(&t, None));
+    for (provoke, is_waking) in [(&tire as &dyn Fn(), false), (&wake, true)] {
+        chart.container("kube-apiserver").signal(Signal::STOP);
+        provoke();
+        eventually("the API server's turn", || Path::new(&server_is_wanted).exists() == is_waking);
+        chart.restart("syncer");
+        chart.container("kube-apiserver").signal(Signal::CONT);
+        if !is_waking {
+            t.wait_log("the tenant is asleep");
+            assert_eq!((programs(&chart), host_pods(&t).len()), (0, 0));
+        }
+    }
+    wait_running();
+    assert_eq!((programs(&chart), uid(&admin.get("deployments", "web"))), (3, uid(&web)));
 }
