@@ -131,6 +131,7 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
+    use crate::client::{Cluster, Side};
 
     async fn through(proxy: &str) -> anyhow::Result<kube::Config> {
         let yaml = format!(
@@ -168,5 +169,24 @@ mod tests {
 
         let refused = through("socks5://me:secret@127.0.0.1:1").await.unwrap_err().to_string();
         assert!(refused.contains("http://") && !refused.contains("secret"), "{refused}");
+    }
+
+    #[test]
+    fn a_call_needs_no_thread_but_its_callers() {
+        let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let (maker, caller) = (runtime(), runtime());
+        let server = caller.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let mut config =
+            kube::Config::new(format!("http://{}", server.local_addr().unwrap()).parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        let cluster =
+            maker.block_on(async { Cluster::new(Side::Host, &config, Default::default()) }).unwrap();
+        drop(maker);
+        caller.spawn(async move {
+            let mut stream = server.accept().await?.0;
+            stream.read_buf(&mut Vec::with_capacity(4096)).await?;
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n7").await
+        });
+        assert_eq!(caller.block_on(cluster.get_path("/version")), Ok(7.into()));
     }
 }
