@@ -73,6 +73,8 @@ pub struct Job {
     pub(super) backoff: Backoff,
     pub(super) answers: Vec<(Call, Answer)>,
     pub(super) wanted: Vec<Call>,
+    /// Made before those, which are dropped if one of these fails.
+    pub(super) wanted_first: Vec<Call>,
     /// Each step that has been wanted, and its place among the answers once it has one.
     pub(super) places: HashMap<u64, Option<usize>>,
     pub(super) changes: Vec<Effect>,
@@ -109,6 +111,13 @@ impl Job {
     /// [`Self::ask`] for a call without which the plan cannot go on.
     pub fn make(&mut self, call: Call) -> Step<Bytes> {
         self.ask(call)?.map_err(Stop::Failed)
+    }
+
+    /// Puts the calls that this run has asked for ahead of its further ones, which are made only if these succeed.
+    /// The plan is run again either way.
+    pub fn then(&mut self) {
+        self.wanted_first.append(&mut self.wanted);
+        self.awaits_answer = true;
     }
 
     /// A live read. `None` is proof of absence.

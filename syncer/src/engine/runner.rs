@@ -165,25 +165,37 @@ impl Runner<'_> {
             let outcome = lane.planner.plan(key, job);
             take(&mut job.changes).into_iter().for_each(|change| change());
             let ignored = take(&mut job.ignores_own_writes).then_some((&lane.queue, key));
-            let calls = stream::iter(take(&mut job.wanted));
-            let calls = calls.map(async |call| (self.call(&call, ignored).await, call));
-            for (answer, call) in calls.buffer_unordered(CALLS_AT_ONCE).collect::<Vec<_>>().await {
-                let is_new_error = call.tag != OFFERED && job.backoff.note(&call, &answer);
-                match &answer {
-                    Err(error) if is_new_error && !error.is_conflict() && !error.is_not_found() => {
-                        tracing::warn!(error = error.message, "cannot {call}; will retry");
-                    }
-                    Err(error) => tracing::debug!(error = error.message, "cannot {call}"),
-                    Ok(_) => tracing::debug!("{call}"),
-                }
-                job.places.insert(step(&call), Some(job.answers.len()));
-                job.answers.push((call, answer));
+            let (first, rest) = (take(&mut job.wanted_first), take(&mut job.wanted));
+            if self.call_all(first, job, ignored).await {
+                self.call_all(rest, job, ignored).await;
+            } else {
+                rest.iter().for_each(|call| _ = job.places.remove(&step(call)));
             }
             if !take(&mut job.awaits_answer) {
                 return outcome;
             }
         }
         Err(Stop::Asked)
+    }
+
+    /// Gives the job the answers, and returns whether all are successes.
+    async fn call_all(&self, calls: Vec<Call>, job: &mut Job, ignored: Option<(&Queue, &Key)>) -> bool {
+        let calls = stream::iter(calls).map(async |call| (self.call(&call, ignored).await, call));
+        let answers = calls.buffer_unordered(CALLS_AT_ONCE).collect::<Vec<_>>().await;
+        let all_succeeded = answers.iter().all(|(answer, _)| answer.is_ok());
+        for (answer, call) in answers {
+            let is_new_error = call.tag != OFFERED && job.backoff.note(&call, &answer);
+            match &answer {
+                Err(error) if is_new_error && !error.is_conflict() && !error.is_not_found() => {
+                    tracing::warn!(error = error.message, "cannot {call}; will retry");
+                }
+                Err(error) => tracing::debug!(error = error.message, "cannot {call}"),
+                Ok(_) => tracing::debug!("{call}"),
+            }
+            job.places.insert(step(&call), Some(job.answers.len()));
+            job.answers.push((call, answer));
+        }
+        all_succeeded
     }
 
     async fn call(&self, call: &Call, ignored: Option<(&Queue, &Key)>) -> Answer {

@@ -27,10 +27,6 @@ impl Pods {
         if self.tenant_scheduler && tenant.pod.node.is_empty() {
             return self.await_binding(job, tenant);
         }
-        // Spares the run between a token and its Secret all the checks.
-        if self.tokens.are_minted(job, tenant) {
-            self.store_tokens(job, tenant)?;
-        }
         let (meta, host_key) = (&tenant.pod.meta, self.names.host_key(&tenant.pod.meta.key));
         let draft = self.draft(job, tenant, &host_key);
         let draft = draft.map_err(|stop| telling::explain(&self.names, job, tenant, "", stop));
@@ -88,11 +84,7 @@ impl Pods {
         if self.ran_unseen(job, tenant, host_key)? {
             return self.finish(job, tenant, None).and(Err(Stop::Waiting("the pod to go")));
         }
-        self.store_tokens(job, tenant)
-    }
-
-    /// A kubelet mounts them at once. Where they cannot be had, the pod goes ahead and says why it hangs.
-    fn store_tokens(&self, job: &mut Job, tenant: &TenantPod) -> Step {
+        // A kubelet mounts the tokens at once. Where they cannot be had, the pod goes ahead and says why it hangs.
         match self.tokens.keep_fresh(job, tenant, None) {
             Err(Stop::Failed(error)) if error.is_refusal() || job.keeps_failing() => Ok(()),
             stored => stored.inspect_err(|_| job.ignore_own_writes()),

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::signing::{Model, TokenKey};
 use crate::client::{ApiError, Side, Target, Verb, kinds};
-use crate::engine::{Job, Source, Step, Variable, Watched};
+use crate::engine::{Job, Source, Step, Stop, Variable, Watched};
 use crate::kinds::context::Context;
 use crate::kinds::records::{Pod, TenantPod};
 use crate::mirror::FrontService;
@@ -105,7 +105,7 @@ impl Tokens {
     }
 
     /// Whether this job has got a token.
-    pub fn are_minted(&self, job: &Job, tenant: &TenantPod) -> bool {
+    fn are_minted(&self, job: &Job, tenant: &TenantPod) -> bool {
         job.succeeded(Verb::Create, &mint(tenant))
     }
 
@@ -123,6 +123,7 @@ impl Tokens {
     }
 
     /// Writes the Secret if it is missing or due. `host` is the host pod, once there is one.
+    /// Before that, `Ok` can mean that the Secret goes ahead of this run's further calls.
     pub fn keep_fresh(&self, job: &mut Job, tenant: &TenantPod, host: Option<&Pod>) -> Step {
         // A pod that vCluster made reads its tokens from annotations.
         let has_no_use = |host: &Pod| host.finished || host.meta.annotations.get(keys::PLACEMENT).is_none();
@@ -165,9 +166,13 @@ impl Tokens {
         put(&mut body["metadata"], "ownerReferences", Vec::from_iter(self.front.owner_of(meta)));
         let target = Side::Host.object(kinds::SECRET, &key);
         if secret.is_none() {
-            match job.ask(target.clone().create(&body))? {
-                Err(error) if error.is_already_exists() => {}
-                created => return Ok(created.map(drop)?),
+            match job.ask(target.clone().create(&body)) {
+                Err(Stop::Asked) if host.is_none() => {
+                    job.then();
+                    return Ok(());
+                }
+                Ok(Err(error)) if error.is_already_exists() => {}
+                created => return Ok(created?.map(drop)?),
             }
         }
         job.make(target.write(Verb::Replace, &body)).map(drop)

@@ -1,6 +1,7 @@
 //! A pod's token Secret, from before the host pod until that has finished.
 
 use super::*;
+use crate::client::Side;
 
 fn secrets(world: &World) -> Vec<Value> {
     world.host.list(kinds::SECRET)
@@ -8,13 +9,17 @@ fn secrets(world: &World) -> Vec<Value> {
 
 #[test]
 fn no_host_pod_is_made_while_its_token_is_on_the_way() {
-    let mut world = world("");
-    world.settle().tenant.fail("create serviceaccounts/token", 500);
-    world.add_pod(WEB, WITH_TOKEN);
-    assert!(world.pass(MOMENT).host_web().is_null());
-    world.tenant.heal();
-    assert!(world.settle().host_web().is_object());
-    assert_eq!(secrets(&world)[0]["metadata"]["ownerReferences"][0]["name"], "vc");
+    for (side, call) in [(Side::Tenant, "create serviceaccounts/token"), (Side::Host, "create secrets")] {
+        let mut world = world("");
+        let server = if side == Side::Host { world.host.clone() } else { world.tenant.clone() };
+        world.settle();
+        server.fail(call, 500);
+        world.add_pod(WEB, WITH_TOKEN);
+        assert!(world.pass(MOMENT).host_web().is_null(), "{call}");
+        server.heal();
+        assert!(world.settle().host_web().is_object(), "{call}");
+        assert_eq!(secrets(&world)[0]["metadata"]["ownerReferences"][0]["name"], "vc");
+    }
 }
 
 #[test]
