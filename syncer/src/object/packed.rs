@@ -1,8 +1,12 @@
 //! JSON at rest in a cache, compressed against the phrases that most objects share.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::json::Text;
 
 /// What pods, nodes and events mostly consist of, as API servers spell it. It is never stored, so it may change.
 const COMMON: &[u8] = concat!(
@@ -67,7 +71,19 @@ impl Packed {
     }
 
     pub fn unpack(&self) -> Value {
-        let parse = |json: &str| serde_json::from_str(json).unwrap_or_default();
+        self.read(|json| serde_json::from_str(json).ok())
+    }
+
+    /// One top-level field, at a fraction of the whole's cost.
+    pub fn field(&self, name: &str) -> Value {
+        self.read(|json| {
+            let fields: BTreeMap<Text, &RawValue> = serde_json::from_str(json).ok()?;
+            serde_json::from_str(fields.get(&Text(name.into()))?.get()).ok()
+        })
+    }
+
+    fn read(&self, parse: impl Fn(&str) -> Option<Value>) -> Value {
+        let parse = |json: &str| parse(json).unwrap_or_default();
         match self {
             Self::Plain(json) => parse(json),
             Self::Compressed(bytes) => {
@@ -91,6 +107,7 @@ mod tests {
         for value in [json!({}), json!({"phase": "Running", "future": [1, null]}), json!({"message": long})] {
             assert_eq!(Packed::of(&value).unpack(), value);
             assert_eq!(Packed::brief(&value.to_string()).unpack(), value);
+            assert_eq!(Packed::of(&value).field("message"), value["message"]);
         }
     }
 }

@@ -72,7 +72,7 @@ impl Pairs {
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let (mut text, mut entries) = (String::new(), Vec::new());
+        let (mut text, mut entries) = (String::with_capacity(1024), Vec::with_capacity(32));
         for (key, value) in pairs {
             let frequent = FREQUENT.iter().position(|known| *known == key.as_ref()).map(|place| place as u8);
             if frequent.is_none() {

@@ -138,7 +138,7 @@ impl Names {
         match (namespace, name) {
             (_, "") => String::new(),
             ("", _) => cut(&format!("vcluster-{name}-x-{}-x-{}", self.host_namespace, self.cluster)),
-            _ => cut(&format!("{name}-x-{namespace}-x-{}", self.cluster)),
+            _ => cut(&[name, namespace, &self.cluster].join("-x-")),
         }
     }
 }

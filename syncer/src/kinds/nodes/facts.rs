@@ -48,7 +48,7 @@ impl Nodes {
 
 /// The host's scheduler has seen these labels on the pod's node.
 fn selected_by(pod: &HostPod) -> Vec<(String, String)> {
-    let spec = pod.0.outline.unpack();
-    let selected = |key: &str| Some((key.to_owned(), spec["nodeSelector"][key].as_str()?.to_owned()));
+    let selector = pod.0.outline.field("nodeSelector");
+    let selected = |key: &str| Some((key.to_owned(), selector[key].as_str()?.to_owned()));
     [OS, ARCH].into_iter().filter_map(selected).collect()
 }

@@ -22,7 +22,7 @@ impl Schedulers {
         if old.node.is_empty() && !new.node.is_empty() {
             let (now, mut seen) = (engine::now(), self.0.lock());
             seen.retain(|_, last| now.duration_since(*last) < PATIENCE);
-            seen.insert((side, text(&new.outline.unpack()["schedulerName"]).to_owned()), now);
+            seen.insert((side, text(&new.outline.field("schedulerName")).to_owned()), now);
         }
     }
 

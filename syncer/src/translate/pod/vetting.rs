@@ -44,7 +44,8 @@ pub fn vet(spec: &Value, annotations: &Labels, allowed: &[String], level: Option
 
 /// What [`vet`] judges of an operator's template. One without containers has fields of the operator's own beside a pod's.
 pub fn vetted_part(spec: &Value) -> Value {
-    let is_pods = |field: &str| field == "resourceClaims" || SPEC.split(' ').any(|known| known == field);
+    let is_pods =
+        |field: &str| field == "resourceClaims" || SPEC.split_ascii_whitespace().any(|known| known == field);
     let judged = fields(spec).filter(|(field, _)| spec["containers"].is_array() || is_pods(field));
     judged.map(|(field, value)| (field, value.clone())).collect()
 }
@@ -84,7 +85,8 @@ pub(super) fn unvetted_field(spec: &Value, allowed: &[String]) -> Option<String>
         .chain(variables.map(|variable| (&variable["valueFrom"], "env.valueFrom.", VALUE_FROM)))
         .chain(env_sources.map(|source| (source, "envFrom.", ENV_FROM)))
         .flat_map(|(object, prefix, known)| {
-            let unknown = fields(object).filter(|(field, _)| !known.split(' ').any(|known| known == *field));
+            let unknown = fields(object)
+                .filter(|(field, _)| !known.split_ascii_whitespace().any(|known| known == *field));
             unknown.map(move |(field, _)| format!("{prefix}{field}"))
         })
         .find(|path| !allowed.iter().any(|allowed| allowed.trim_start_matches("spec.") == path))
