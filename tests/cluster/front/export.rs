@@ -48,3 +48,15 @@ fn an_exported_account_has_its_role_and_a_token_that_is_kept_while_it_works() {
     let second = start(with_role("view"));
     eventually("the new token to work", || may(&second, "list"));
 }
+
+#[test]
+fn another_tenants_export_is_left_alone() {
+    let t = Tenant::builder().build();
+    let metadata = json!({"name": "shared", "annotations": {"vcluster.loft.sh/exported-by": "other/vc"}});
+    let theirs = t.host.create(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"config": "eA=="}}),
+    );
+    t.restart(&["--out-kube-config-secret=shared"]);
+    t.wait_log("it is the export of tenant other/vc: choose another name");
+    assert_eq!(t.host.get("secrets", "shared"), theirs);
+}

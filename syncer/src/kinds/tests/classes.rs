@@ -90,6 +90,32 @@ fn naming_no_class_is_no_way_to_a_default_outside_the_selector() {
 }
 
 #[test]
+fn a_class_in_an_omitted_annotation_is_no_way_to_that_default_either() {
+    for (key, class, kind, annotation) in [
+        ("storageClasses", STORAGE_CLASS, CLAIM, "volume.beta.kubernetes.io/storage-class"),
+        ("ingressClasses", INGRESS_CLASS, INGRESS, "kubernetes.io/ingress.class"),
+    ] {
+        let mut world = world_with(key, class);
+        let mark = format!("{}.kubernetes.io/is-default-class", class.name.to_lowercase());
+        world.host.put(class, "closed", &format!("metadata: {{annotations: {{{mark}: 'true'}}}}"));
+        world.settle().place(&format!("hostMetadata: {{omit: [{annotation}]}}"));
+        let named = format!("{{metadata: {{annotations: {{{annotation}: open}}}}, spec: {{}}}}");
+        world.tenant.put(kind, "shop/web", &named);
+        world.settle().assert_warned(&format!("web ClassNotAllowed: it names no {}", class.name));
+        assert_eq!(world.copy(kind, "shop/web"), Value::Null);
+    }
+}
+
+#[test]
+fn a_pod_whose_class_is_withdrawn_can_still_be_debugged() {
+    let mut world = world_with("runtimeClasses", RUNTIME_CLASS);
+    world.add_pod("shop/web", "spec: {runtimeClassName: open}");
+    world.settle().host.put(RUNTIME_CLASS, "open", WITHDRAWN);
+    world.settle().tenant.put(POD, "shop/web", "spec: {ephemeralContainers: [{name: debug, image: sh}]}");
+    assert_eq!(world.settle().copy(POD, "shop/web")["spec"]["ephemeralContainers"][0]["name"], "debug");
+}
+
+#[test]
 fn a_claim_whose_class_is_withdrawn_is_still_kept_in_step() {
     let mut world = world_with("storageClasses", STORAGE_CLASS);
     world.tenant.put(CLAIM, "shop/data", "spec: {storageClassName: open}");

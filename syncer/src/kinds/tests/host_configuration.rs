@@ -93,7 +93,9 @@ fn a_wildcard_leaves_out_what_is_private_and_leaves_the_tenants_own() {
         ("settings", ""),
         ("more", ""),
         ("kube-root-ca.crt", ""),
-        ("vc-config", "app: vcluster"),
+        ("config", "app: vcluster"),
+        ("vc-other", ""),
+        ("other-certs", ""),
         ("release", "owner: helm"),
         ("a-x-b-x-other", "vcluster.loft.sh/managed-by: other"),
     ] {
