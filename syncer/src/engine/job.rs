@@ -73,7 +73,7 @@ pub struct Job {
     pub(super) backoff: Backoff,
     pub(super) answers: Vec<(Call, Answer)>,
     pub(super) wanted: Vec<Call>,
-    /// Made before those, which are dropped if one of these fails.
+    /// See [`Self::then`].
     pub(super) wanted_first: Vec<Call>,
     /// Each step that has been wanted, and its place among the answers once it has one.
     pub(super) places: HashMap<u64, Option<usize>>,
@@ -113,8 +113,8 @@ impl Job {
         self.ask(call)?.map_err(Stop::Failed)
     }
 
-    /// Puts the calls that this run has asked for ahead of its further ones, which are made only if these succeed.
-    /// The plan is run again either way.
+    /// Puts the calls that this run has asked for ahead of its further ones. Those are made only if these succeed, and
+    /// no trigger has fired meanwhile. The plan is run again either way.
     pub fn then(&mut self) {
         self.wanted_first.append(&mut self.wanted);
         self.awaits_answer = true;

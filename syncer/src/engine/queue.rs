@@ -69,10 +69,17 @@ impl Queue {
         let _ = self.sender.unbounded_send(ScheduleRequest { message: (self.lane, key.clone()), run_at });
     }
 
+    pub(super) fn is_due(&self, key: &Key) -> bool {
+        self.due.lock().contains_key(key)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.due.lock().is_empty()
+    }
+
     /// Runs `change`, and drops the pushes of `key` that it makes.
     pub(super) fn ignoring(&self, key: &Key, change: impl FnOnce()) {
-        let is_due = self.due.lock().contains_key(key);
-        if is_due {
+        if self.is_due(key) {
             return change();
         }
         self.due.lock().insert(key.clone(), Instant::now());

@@ -117,9 +117,9 @@ impl Runner<'_> {
         if let Err(stop) = self.work(lane, key, &mut job).await {
             self.note_stop(lane, key, &mut job, &stop);
         }
-        let is_only_key = due_since.is_some() && lane.queue.depth.get() == 0;
-        if job.answers.is_empty() && !is_only_key {
-            // A long row of plans that call nothing must not keep the Lease and the front from this thread.
+        // A long row of plans that call nothing must not keep the Lease from this thread. Yielding costs a system call.
+        let may_be_in_a_row = due_since.is_none() || !lane.queue.is_empty();
+        if job.answers.is_empty() && may_be_in_a_row {
             tokio::task::yield_now().await;
         }
 
@@ -164,9 +164,11 @@ impl Runner<'_> {
             (job.now, job.wake, job.warning) = (now(), None, None);
             let outcome = lane.planner.plan(key, job);
             take(&mut job.changes).into_iter().for_each(|change| change());
-            let ignored = take(&mut job.ignores_own_writes).then_some((&lane.queue, key));
+            let own = (&lane.queue, key);
+            let ignored = take(&mut job.ignores_own_writes).then_some(own);
             let (first, rest) = (take(&mut job.wanted_first), take(&mut job.wanted));
-            if self.call_all(first, job, ignored).await {
+            // What has changed during the first calls may outdate the rest.
+            if first.is_empty() || (self.call_all(first, job, Some(own)).await && !lane.queue.is_due(key)) {
                 self.call_all(rest, job, ignored).await;
             } else {
                 rest.iter().for_each(|call| _ = job.places.remove(&step(call)));

@@ -234,7 +234,8 @@ mod tests {
         };
         let first = TenantPod::decode(&pod("a", 0, "containers", "old")).unwrap();
         for (next, used) in [
-            (pod("a", 0, "containers", "old"), "old"),
+            // No server allows this one, so it is not looked for.
+            (pod("a", 0, "containers", "new"), "old"),
             (pod("b", 0, "containers", "new"), "new"),
             (pod("a", 2, "containers", "new"), "new"),
             (pod("a", 0, "ephemeralContainers", "new"), "new"),

@@ -23,6 +23,16 @@ fn no_host_pod_is_made_while_its_token_is_on_the_way() {
 }
 
 #[test]
+fn a_pod_that_is_deleted_while_its_secret_is_on_the_way_gets_no_host_pod() {
+    let mut world = world("");
+    world.settle().host.delay(10 * MOMENT);
+    world.add_pod(WEB, WITH_TOKEN);
+    assert_eq!(secrets(world.pass(MOMENT)).len(), 1);
+    world.tenant.erase(kinds::POD, WEB);
+    assert!(!world.settle().writes().iter().any(|write| write.contains("create pods")));
+}
+
+#[test]
 fn a_second_status_in_one_job_is_written_too() {
     let mut world = world("");
     world.host.fail("create secrets", 403);
