@@ -105,7 +105,9 @@ impl Audit {
     /// whatever is Pending. The syncer's own events end in a short digest, and do count, as does a refused one.
     pub fn unprompted_writes(&self) -> Vec<Call> {
         let is_own = |call: &Call| call.name.rsplit_once('.').is_some_and(|(_, digest)| digest.len() == 10);
-        let is_passed_on = |call: &Call| call.resource == "events" && call.code < 300 && !is_own(call);
+        // A call that a kill cuts short is logged with a 5xx.
+        let is_refused = |call: &Call| (400..500).contains(&call.code);
+        let is_passed_on = |call: &Call| call.resource == "events" && !is_refused(call) && !is_own(call);
         let is_another_tests = |call: &Call| {
             let owner = call.name.split('-').next().unwrap_or_default();
             let is_tenant = owner.strip_prefix("vc").is_some_and(|number| number.parse::<u32>().is_ok());

@@ -54,15 +54,15 @@ fn every_kind_of_later_change_reaches_the_same_host_pod() {
     let debuggers = "spec: {ephemeralContainers: [{name: one, image: 'sh:1', targetContainerName: app}, \
         {name: two, image: 'sh:1', env: [{name: A, valueFrom: {secretKeyRef: {name: login, key: a}}}]}]}";
     t.virt.strategic("pods/ephemeralcontainers", "web", debuggers);
-    t.virt
-        .wait("pods", "web", |pod| names_in(&pod["status"]["ephemeralContainerStatuses"]) == ["one", "two"]);
+    // They are sent side by side, so the host may have them in either order.
+    t.virt.wait("pods", "web", |pod| {
+        matches!(names_in(&pod["status"]["ephemeralContainerStatuses"])[..], ["one", "two"] | ["two", "one"])
+    });
     let debugged = t.host_pod("web");
-    assert_eq!(debugged["spec"]["ephemeralContainers"][0]["targetContainerName"], "app");
-    assert!(
-        debugged["spec"]["ephemeralContainers"][1]
-            .to_string()
-            .contains(&format!("login-x-default-x-{}", t.name))
-    );
+    let sent =
+        |name| items(&debugged["spec"]["ephemeralContainers"]).iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!(sent("one")["targetContainerName"], "app");
+    assert!(sent("two").to_string().contains(&format!("login-x-default-x-{}", t.name)));
     assert_eq!(uid(&debugged), uid(&before));
     t.assert_at_rest();
 }
