@@ -9,6 +9,7 @@
 //! A watch lasts while someone holds its [`Watched`], and a planner while someone holds its [`Running`].
 
 mod backoff;
+mod batching;
 mod cache;
 mod clock;
 mod health;
@@ -31,6 +32,7 @@ mod watch;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use batching::let_work_gather;
 pub use cache::{Cache, Change, State};
 pub use clock::now;
 pub use health::Health;

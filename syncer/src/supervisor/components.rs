@@ -12,6 +12,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, LocalSet};
 use tokio::time::timeout;
 
+use crate::engine::let_work_gather;
+
 /// As large as a main thread's. Only what is used takes memory.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -123,8 +125,10 @@ impl Component {
 
 /// Runs `work` on this thread alone: sharing it between two would add half to the CPU used.
 pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .on_thread_park(let_work_gather)
+        .enable_all()
+        .build_local(Default::default())?;
     let outcome = runtime.block_on(work);
     // A name lookup may still be blocking one of the runtime's threads.
     runtime.shutdown_background();
