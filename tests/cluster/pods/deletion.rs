@@ -1,5 +1,6 @@
 //! How a pod ends, from either side.
 
+use harness::proxy::Mishap;
 use harness::{Tenant, condition, deployment, eventually, json, name, pod};
 
 use super::{BLUE, node_of};
@@ -67,6 +68,28 @@ fn the_hosts_events_tell_of_a_pod_that_ran_while_the_syncer_was_down() {
     t.virt.wait_gone("pods", "web");
     assert_eq!(t.starts(&web), 1);
     t.host.wait_gone("secrets", &format!("sa-token-{}", harness::uid(&web)));
+}
+
+#[test]
+fn the_events_of_an_earlier_pod_of_its_name_do_not_end_a_new_one() {
+    let t = Tenant::builder().build();
+    let (host, _virt) = t.proxies();
+    let taken = format!("web-x-default-x-{}", t.name);
+    t.host.create(pod(&taken, json!({"spec": {"nodeSelector": {"pool": t.name}}})));
+    let wait_event =
+        |reason| eventually(reason, || t.host.events(&taken).iter().any(|it| it["reason"] == reason));
+    wait_event("FailedScheduling");
+    host.trap(Mishap::Refuse(500), &format!("POST {}", t.host.path("pods", "").trim_end_matches('/')), 1000);
+    t.resume();
+    let web = t.virt.create(pod("web", ""));
+    t.host.wait("secrets", &format!("sa-token-{}", harness::uid(&web)), |_| true);
+    t.stop();
+    host.clear_traps();
+    t.add_node("a", "");
+    wait_event("Scheduled");
+    t.host.delete_now("pods", &taken);
+    t.resume();
+    assert_eq!(harness::uid(&t.running("web")), harness::uid(&web));
 }
 
 #[test]

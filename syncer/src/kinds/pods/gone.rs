@@ -1,5 +1,7 @@
 //! A virtual pod whose host pod has gone, or was never needed.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -9,7 +11,7 @@ use crate::client::{ApiError, Side, kinds};
 use crate::engine::{Job, OrWait, Step, Stop};
 use crate::kinds::records::{HostPod, PodView, TenantPod};
 use crate::mirror::notice;
-use crate::object::json::items;
+use crate::object::json::{items, text};
 use crate::object::{Key, Meta};
 use crate::placement::Reason;
 use crate::translate::metadata::is_copy_of;
@@ -105,7 +107,7 @@ impl Pods {
     pub(super) fn ran_unseen(&self, job: &mut Job, tenant: &TenantPod, host: &Key) -> Step<bool> {
         // Where the name is taken, its events are another pod's.
         let has_evidence = self.reads_events && tenant.held != Some(Reason::NameTaken);
-        let Some(since) = self.tokens.made_earlier(job, tenant).filter(|_| has_evidence) else {
+        let Some(secret) = self.tokens.made_earlier(job, tenant).filter(|_| has_evidence) else {
             return Ok(false);
         };
         let about = format!("involvedObject.kind=Pod,involvedObject.name={}", host.name());
@@ -116,12 +118,22 @@ impl Pods {
             Err(error) if error.is_refusal() => return Ok(false),
             Err(error) => return Err(Stop::Failed(error)),
         };
-        Ok(items(&events["items"]).iter().any(|event| {
-            let time = event["eventTime"].as_str().or(event["firstTimestamp"].as_str());
-            matches!(event["reason"].as_str(), Some("Scheduled" | "Started"))
-                && time.and_then(|time| time.parse::<Timestamp>().ok()).is_some_and(|time| time >= since)
-        }))
+        Ok(tell_of_a_run(items(&events["items"]), &secret.meta))
     }
+}
+
+/// Whether a pod that was made after `secret` was bound. The events may be about earlier pods of its name too.
+fn tell_of_a_run(events: &[Value], secret: &Meta) -> bool {
+    // Times alone cannot tell: the Secret's is in whole seconds, and an earlier pod may be bound after it.
+    let is_older =
+        |pod: &&Value| text(&pod["resourceVersion"]).parse().is_ok_and(|it: u64| it < secret.version);
+    let pods = events.iter().map(|event| &event["involvedObject"]);
+    let earlier: HashSet<_> = pods.filter(is_older).map(|pod| &pod["uid"]).collect();
+    events.iter().filter(|event| !earlier.contains(&event["involvedObject"]["uid"])).any(|event| {
+        let time = event["eventTime"].as_str().or(event["firstTimestamp"].as_str());
+        matches!(event["reason"].as_str(), Some("Scheduled" | "Started"))
+            && time.and_then(|time| time.parse::<Timestamp>().ok()).is_some_and(|time| time >= secret.created)
+    })
 }
 
 fn lost(status: &Value) -> Value {
@@ -130,4 +142,26 @@ fn lost(status: &Value) -> Value {
     failed["reason"] = Reason::HostPodGone.to_string().into();
     failed["message"] = GONE.into();
     failed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_earlier_pod_of_the_name_is_not_taken_for_this_ones_run() {
+        let secret =
+            json!({"metadata": {"resourceVersion": "20", "creationTimestamp": "2030-01-01T00:00:01Z"}});
+        let secret = Meta::of(&secret).unwrap();
+        let event = |reason: &str, uid: &str, version: &str| {
+            let pod = json!({"uid": uid, "resourceVersion": version});
+            json!({"reason": reason, "involvedObject": pod, "eventTime": "2030-01-01T00:00:01.170000Z"})
+        };
+        let mut events = vec![event("Scheduled", "earlier", "9"), event("Started", "earlier", "21")];
+        assert!(!tell_of_a_run(&events, &secret));
+        events.push(event("FailedScheduling", "own", "22"));
+        assert!(!tell_of_a_run(&events, &secret));
+        events.push(event("Scheduled", "own", "23"));
+        assert!(tell_of_a_run(&events, &secret));
+    }
 }

@@ -109,11 +109,12 @@ impl Tokens {
         job.succeeded(Verb::Create, &mint(tenant))
     }
 
-    /// When the Secret was made, if that was before this job.
-    pub fn made_earlier(&self, job: &Job, tenant: &TenantPod) -> Option<Timestamp> {
+    /// The Secret, if it was made before this job.
+    pub fn made_earlier(&self, job: &Job, tenant: &TenantPod) -> Option<Arc<Object>> {
         let key = secret_key(&self.names, &tenant.pod.meta.uid);
-        let secret = self.secrets.get(&key)?;
-        (!job.succeeded(Verb::Create, &Side::Host.object(kinds::SECRET, &key))).then_some(secret.meta.created)
+        self.secrets
+            .get(&key)
+            .filter(|_| !job.succeeded(Verb::Create, &Side::Host.object(kinds::SECRET, &key)))
     }
 
     pub fn release(&self, job: &mut Job, tenant: &TenantPod) {
