@@ -96,6 +96,8 @@ impl Controller {
 
 /// Every write may lose a race, and is then made in the next round.
 fn reconcile(host: &Api) {
+    // Listed first, so that no migration gets a pod from an instance that is older than itself.
+    let migrations = host.list("virtualmachineinstancemigrations");
     let (instances, pods) = (host.list("virtualmachineinstances"), host.list("pods"));
     for machine in host.list("virtualmachines") {
         let running = instances.iter().find(|it| name(it) == name(&machine));
@@ -126,7 +128,6 @@ fn reconcile(host: &Api) {
             );
         }
     }
-    let migrations = host.list("virtualmachineinstancemigrations");
     for it in &instances {
         let moves = migrations.iter().filter(|migration| migration["spec"]["vmiName"] == name(it)).count();
         let pod_name = format!("virt-launcher-{}-{moves}", uid(it));
