@@ -77,6 +77,23 @@ fn what_would_fail_exits_with_one() {
 }
 
 #[test]
+fn any_one_of_the_hosts_service_ranges_will_do() {
+    if harness::plane::lacks("ServiceCIDR", 33) {
+        return;
+    }
+    let api_flags = vec!["--service-cluster-ip-range=10.43.0.0/16".into()];
+    let plane = PlaneOptions { api_flags, ..PlaneOptions::tenant() };
+    let t = Tenant::builder().host(&Host::private()).plane(plane).build();
+    t.host.create(
+        "{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [10.43.0.0/16]}}",
+    );
+    harness::eventually("the host to use the range", || t.run("check", &[]).code == Some(0));
+    for _ in 0..5 {
+        assert_finds(&t.run("check", &[]), "ok", &["every address of the host's, 10.43.0.0/16"]);
+    }
+}
+
+#[test]
 fn a_quota_that_refuses_pods_is_named() {
     let t = Tenant::builder().build();
     t.host.create(

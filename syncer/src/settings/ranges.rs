@@ -1,12 +1,13 @@
 //! Ranges of Service addresses.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::str::FromStr;
+
+use ipnet::IpNet;
 
 /// One CIDR, or one of each family with the default family's first.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ranges(Vec<(IpAddr, u8)>);
+pub struct Ranges(pub Vec<IpNet>);
 
 impl FromStr for Ranges {
     type Err = String;
@@ -14,8 +15,7 @@ impl FromStr for Ranges {
     fn from_str(list: &str) -> Result<Self, String> {
         let range = |text: &str| {
             let (address, length) = text.split_once('/')?;
-            let (address, length): (IpAddr, u8) = (address.parse().ok()?, length.parse().ok()?);
-            (length <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, length))
+            IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()
         };
         let ranges = list
             .split(',')
@@ -24,41 +24,26 @@ impl FromStr for Ranges {
         let ranges: Vec<_> = ranges.collect::<Result<_, _>>()?;
         match ranges[..] {
             [_] => Ok(Self(ranges)),
-            [first, second] if first.0.is_ipv4() != second.0.is_ipv4() => Ok(Self(ranges)),
+            [first, second] if first.addr().is_ipv4() != second.addr().is_ipv4() => Ok(Self(ranges)),
             _ => Err("give one range, or one IPv4 and one IPv6 range".into()),
         }
     }
 }
 
-impl FromIterator<Self> for Ranges {
-    fn from_iter<I: IntoIterator<Item = Self>>(all: I) -> Self {
-        Self(all.into_iter().flat_map(|ranges| ranges.0).collect())
-    }
-}
-
 impl Ranges {
-    pub fn each(&self) -> impl Iterator<Item = Self> {
-        self.0.iter().map(|range| Self(vec![*range]))
+    pub fn contains(&self, inner: &IpNet) -> bool {
+        self.0.iter().any(|outer| outer.contains(inner))
     }
 
     /// Whether each range of `other` lies within one of these.
     pub fn covers(&self, other: &Self) -> bool {
-        let prefix = |address: IpAddr, length: u8| match address {
-            IpAddr::V4(address) => u128::from(address.to_bits()) >> (32 - length),
-            IpAddr::V6(address) => address.to_bits().unbounded_shr((128 - length).into()),
-        };
-        other.0.iter().all(|&(inner, inner_length)| {
-            let mut wider = self.0.iter().filter(|(_, length)| *length <= inner_length);
-            wider.any(|&(outer, length)| {
-                outer.is_ipv4() == inner.is_ipv4() && prefix(outer, length) == prefix(inner, length)
-            })
-        })
+        other.0.iter().all(|inner| self.contains(inner))
     }
 }
 
 impl fmt::Display for Ranges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ranges: Vec<_> = self.0.iter().map(|(address, length)| format!("{address}/{length}")).collect();
+        let ranges: Vec<_> = self.0.iter().map(IpNet::to_string).collect();
         f.write_str(&ranges.join(","))
     }
 }

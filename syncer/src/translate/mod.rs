@@ -19,6 +19,7 @@ pub mod requests;
 pub mod selection;
 pub mod selector;
 pub mod service;
+pub mod service_cidr;
 pub mod stand_in;
 
 pub use names::{LabelFormat, Names, Omitted, cut, digest};

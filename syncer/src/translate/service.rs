@@ -1,9 +1,7 @@
 //! Services, whose addresses and node ports must come out the same on both sides.
 
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 
-use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::{Names, selector};
@@ -108,13 +106,6 @@ fn node_ports(spec: &Value) -> HashMap<&str, &Value> {
         .collect()
 }
 
-/// The smallest range of at least 256 addresses in which an API server would hand out this one.
-pub fn range_around(address: IpAddr) -> Option<IpNet> {
-    let longest = if address.is_ipv4() { 24 } else { 120 };
-    let mut ranges = (0..=longest).rev().filter_map(|length| Some(IpNet::new(address, length).ok()?.trunc()));
-    ranges.find(|range| address != range.network() && address != range.broadcast())
-}
-
 /// The virtual spec with the host's value for each address and node port that both have.
 pub fn with_host_addresses(tenant: &Value, host: &Value) -> Value {
     let mut spec = tenant.clone();
@@ -208,15 +199,6 @@ mod tests {
         let (mut spec, host) = (balancer("10.96.0.9", 30000), balancer("10.96.0.9", 31000));
         let concessions = (0..9).take_while(|_| concede(&mut spec, &host, "spec.ports[2].nodePort")).count();
         assert!(concessions < 9, "{spec}");
-    }
-
-    #[test]
-    fn a_range_never_starts_or_ends_with_its_address() {
-        let range = |address: &str| range_around(address.parse().unwrap()).unwrap().to_string();
-        assert_eq!(
-            ["10.7.0.9", "10.7.1.0", "10.7.1.255", "fd00::9"].map(range),
-            ["10.7.0.0/24", "10.7.0.0/23", "10.7.0.0/22", "fd00::/120"]
-        );
     }
 
     #[test]

@@ -197,6 +197,15 @@ fn a_service_takes_an_address_from_a_range_that_only_the_host_has() {
     let after = agreed(&t, "web");
     assert_eq!(uid(&after), uid(&before));
     assert_ne!(after["spec"]["clusterIP"], before["spec"]["clusterIP"]);
+
+    // Each adds a range, and a dry run would be judged by any one of those.
+    let names = Vec::from_iter((0..20).map(|number| format!("web-{number}")));
+    names.iter().for_each(|name| _ = t.virt.create(service(name, "")));
+    names.iter().for_each(|name| _ = agreed(&t, name));
+    assert_eq!(
+        t.virt.get("services", "kubernetes")["spec"]["clusterIP"],
+        t.host.get("services", &t.name)["spec"]["clusterIP"]
+    );
 }
 
 #[test]

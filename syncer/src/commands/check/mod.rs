@@ -26,6 +26,9 @@ use crate::object::json::text;
 use crate::placement::{Policy, Rules};
 use crate::settings::{CommandLine, Namespaces, Settings};
 
+/// A host names one of its Service ranges at random. Of up to eight, these draws miss a given one once in 5,000 checks.
+const RANGE_DRAWS: usize = 64;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Report instead whether the vCluster release --name, in --target-namespace, can be taken over
@@ -180,8 +183,13 @@ async fn service_ranges(report: &mut Report, host: &Cluster, tenant: &Cluster, n
             None => service_range::discover(tenant, "default").await,
         }
     };
-    let ranges = tokio::join!(service_range::discover(host, namespace), tenants);
-    let (verdict, finding) = match ranges {
+    let (mut hosts, tenants) = tokio::join!(service_range::discover(host, namespace), tenants);
+    for _ in 1..RANGE_DRAWS {
+        if matches!((&hosts, &tenants), (Ok(hosts), Ok(tenants)) if !tenants.covers(hosts)) {
+            hosts = service_range::discover(host, namespace).await;
+        }
+    }
+    let (verdict, finding) = match (hosts, tenants) {
         (Ok(host), Ok(tenant)) if tenant.covers(&host) => (
             Verdict::Ok,
             format!("the virtual Service range {tenant} has every address of the host's, {host}"),

@@ -7,6 +7,7 @@ use crate::client::{ApiError, Cluster, Side, Target, kinds};
 use crate::object::json::{items, text};
 use crate::object::{Key, Meta};
 use crate::settings::Ranges;
+use crate::translate::service_cidr;
 
 const ANNOTATION: &str = "vcluster.loft.sh/service-cidr";
 const HINT: &str = "The range of valid IPs is ";
@@ -64,9 +65,8 @@ pub async fn record(
 /// From Kubernetes 1.33 an API server keeps the range that it first ran with, and takes more only as ServiceCIDRs.
 pub async fn offer(tenant: &Cluster, ranges: &Ranges) -> Result<(), ApiError> {
     let Some(in_use) = listed(tenant).await? else { return Ok(()) };
-    for range in ranges.each().filter(|range| !in_use.covers(range)) {
-        let name = format!("host-{range}").replace(['.', ':', '/'], "-");
-        let object = json!({"metadata": {"name": name}, "spec": {"cidrs": [range.to_string()]}});
+    for range in ranges.0.iter().filter(|range| !in_use.contains(range)) {
+        let (name, object) = service_cidr::adding(*range);
         tenant.call(&service_cidrs().create(&object)).await?;
         tracing::info!("added the Service range {range} to the virtual cluster, as ServiceCIDR {name}");
     }
@@ -75,21 +75,14 @@ pub async fn offer(tenant: &Cluster, ranges: &Ranges) -> Result<(), ApiError> {
 
 /// The ranges of the virtual cluster's ServiceCIDRs; `None` where it is too old to have any.
 pub async fn listed(tenant: &Cluster) -> Result<Option<Ranges>, ApiError> {
-    let list = match tenant.json(&service_cidrs().get()).await {
-        Err(error) if error.code == 404 => return Ok(None),
-        other => other?,
-    };
-    let in_use = items(&list["items"]).iter().filter(|one| one["metadata"]["deletionTimestamp"].is_null());
-    let cidrs = in_use.flat_map(|one| items(&one["spec"]["cidrs"]));
-    let ranges = cidrs.filter_map(|cidr| text(cidr).parse::<Ranges>().ok());
-    Ok(Some(ranges.collect()))
+    Ok(tenant.read(service_cidrs()).await?.map(|list| Ranges(service_cidr::in_use(&list))))
 }
 
 fn service_cidrs() -> Target {
     Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(""))
 }
 
-/// An API server names its range when a dry run asks for an address outside it.
+/// An API server names its range when a dry run asks for an address outside it. Of several, it names any one.
 pub async fn discover(host: &Cluster, namespace: &str) -> Result<Ranges> {
     let service = dry_run(host, namespace, json!({"ipFamilyPolicy": "PreferDualStack"})).await?;
     let mut ranges = Vec::new();

@@ -7,6 +7,7 @@
 //! 2. Restore the spec.
 //! 3. Restore `managedFields`, which each change of the spec gives to us, and drop the annotation.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use crate::mirror::notice;
 use crate::object::json::{diff, items, only, text};
 use crate::object::{Key, Meta, Object, Unpacked};
 use crate::placement::{Reason, listed};
-use crate::translate::{keys, service};
+use crate::translate::{keys, service, service_cidr};
 
 /// Valid on a LoadBalancer alone, so it is set aside with the spec.
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
@@ -37,7 +38,7 @@ pub fn begin(holders: &Index, tenant: &Unpacked, host: &Value, job: &mut Job) ->
         return Ok(());
     }
     if wanted["clusterIPs"] != spec["clusterIPs"] {
-        check_address(holders, meta, &wanted, job)?;
+        check_address(holders, tenant, &wanted, job)?;
     }
     let live = job.read_cached(target.clone())?;
     let ports = items(&spec["ports"]).iter().zip(items(&wanted["ports"]));
@@ -62,8 +63,8 @@ pub fn begin(holders: &Index, tenant: &Unpacked, host: &Value, job: &mut Job) ->
 }
 
 /// A Service must not give up its address for one that the virtual cluster will refuse.
-fn check_address(holders: &Index, meta: &Meta, wanted: &Value, job: &mut Job) -> Step {
-    let address = text(&wanted["clusterIP"]);
+fn check_address(holders: &Index, tenant: &Unpacked, wanted: &Value, job: &mut Job) -> Step {
+    let (meta, address) = (&tenant.meta, text(&wanted["clusterIP"]));
     if let Some(holder) = holders.referrers(&Key::cluster(address)).iter().find(|it| **it != meta.key) {
         // The host will refuse that Service this address, and so it moves too.
         if job.has_waited(USUAL_MOVE) {
@@ -73,36 +74,51 @@ fn check_address(holders: &Index, meta: &Meta, wanted: &Value, job: &mut Job) ->
         }
         return Err(job.poll("another Service to give up the address", Duration::from_secs(1)));
     }
+    let families = |spec| addresses(spec).map(|address| address.contains(':'));
+    // A dry run is judged by any one of several ServiceCIDRs, so it serves only where there can be none.
+    let will_be_given = families(wanted).eq(families(&tenant.body["spec"]))
+        && match job.read(Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster("")))? {
+            Some(list) => has_ranges(&list, wanted, job)?,
+            None => passes_dry_run(meta, wanted, job)?,
+        };
+    if !will_be_given && job.has_waited(USUAL_MOVE) {
+        let message = format!(
+            "this Service has address {address} on the host, which the virtual cluster refuses. The \
+             operator must give both clusters the same Service range"
+        );
+        notice::warn_once(job, kinds::SERVICE, meta, Reason::SyncError, &message);
+    }
+    will_be_given.then_some(()).ok_or(UNDER_WAY)
+}
+
+fn addresses(spec: &Value) -> impl Iterator<Item = &str> {
+    items(&spec["clusterIPs"]).iter().map(text)
+}
+
+/// A host can have ranges that the virtual cluster lacks, and this adds them.
+fn has_ranges(service_cidrs: &Value, wanted: &Value, job: &mut Job) -> Step<bool> {
+    let ranges = service_cidr::in_use(service_cidrs);
+    let is_given = |address: &IpAddr| ranges.iter().any(|range| service_cidr::gives(range, *address));
+    let mut addresses = addresses(wanted).filter_map(|address| address.parse().ok());
+    let Some(outside) = addresses.find(|address| !is_given(address)) else { return Ok(true) };
+    let Some((name, object)) = service_cidr::around(outside).map(service_cidr::adding) else {
+        return Ok(false);
+    };
+    match job.ask(Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(&name)).create(&object))? {
+        Ok(_) => Err(job.poll("the API server to take up a range", Duration::from_secs(1))),
+        // It is made again, as any call that failed.
+        Err(_) => Ok(false),
+    }
+}
+
+fn passes_dry_run(meta: &Meta, wanted: &Value, job: &mut Job) -> Step<bool> {
     let mut trial = only(wanted, &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"]);
     trial["ports"] = json!([{"port": 1}]);
     let trial = json!({"metadata": {"generateName": "address-trial-"}, "spec": trial});
     match job.ask(Side::Tenant.object(kinds::SERVICE, &meta.key).create(&trial).param("dryRun", "All"))? {
-        Err(error) if error.is_invalid() && error.message.contains("spec.clusterIP") => {
-            // The trial is made again, as any call that failed.
-            add_ranges(wanted, &error.message, job);
-            if job.has_waited(USUAL_MOVE) {
-                let message = format!(
-                    "this Service has address {address} on the host, which the virtual cluster refuses. The \
-                     operator must give both clusters the same Service range"
-                );
-                notice::warn_once(job, kinds::SERVICE, meta, Reason::SyncError, &message);
-            }
-            Err(UNDER_WAY)
-        }
         Err(error) if !error.is_refusal() => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// A host can have ranges that the virtual cluster lacks. One before Kubernetes 1.33 cannot be given more.
-fn add_ranges(wanted: &Value, refusal: &str, job: &mut Job) {
-    let refused = items(&wanted["clusterIPs"]).iter().map(text);
-    let refused =
-        refused.filter(|address| refusal.contains(&format!("IP {address}: ")) && refusal.contains("range"));
-    for range in refused.filter_map(|address| service::range_around(address.parse().ok()?)) {
-        let name = format!("host-{range}").replace(['.', ':', '/'], "-");
-        let object = json!({"metadata": {"name": name}, "spec": {"cidrs": [range.to_string()]}});
-        job.offer(Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(&name)).create(&object));
+        Err(error) => Ok(!(error.is_invalid() && error.message.contains("spec.clusterIP"))),
+        Ok(_) => Ok(true),
     }
 }
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::client::kinds::{ENDPOINT_SLICE, ENDPOINTS, SECRET, SERVICE, SERVICE_CIDR};
-use crate::engine::testing::{Server, yaml};
+use crate::engine::testing::{Request, Server, yaml};
 use crate::kinds::world::World;
 use crate::object::json::{items_mut, text};
 use crate::translate::{keys, service};
@@ -126,28 +126,60 @@ fn a_service_keeps_its_address_while_another_has_the_one_that_it_needs() {
 }
 
 #[test]
-fn a_range_that_only_the_host_has_is_added_or_else_the_service_says_why() {
-    for takes_ranges in [true, false] {
-        let (mut world, mut has_range) = (with_taken_address("10.7.0.6"), false);
-        world.tenant.script(move |request| match (request.verb, &*request.resource) {
-            ("create", "servicecidrs") => {
-                has_range = takes_ranges;
-                if takes_ranges { Ok(()) } else { Err((404, "no such resource".into())) }
-            }
-            (_, "services") if request.new["spec"]["clusterIP"] == "10.7.0.6" && !has_range => {
-                Err((422, "spec.clusterIPs: failed to allocate IP 10.7.0.6: not in the valid range".into()))
-            }
-            _ => Ok(()),
-        });
-        if takes_ranges {
-            assert_moved(&mut world, "10.7.0.6");
-            assert_eq!(world.tenant.list(SERVICE_CIDR)[0]["spec"]["cidrs"], json!(["10.7.0.0/24"]));
-            assert_eq!(world.warnings(), [PORT_MOVED]);
-        } else {
-            world.settle().assert_warned("the same Service range");
-            assert_eq!(world.tenant.get(SERVICE, WEB)["spec"], yaml(NODE_PORT)["spec"]);
-        }
+fn a_range_is_added_just_where_none_gives_the_hosts_address() {
+    for (present, added) in [
+        ("spec: {cidrs: [10.7.0.0/16]}", None),
+        ("spec: {cidrs: [10.0.0.0/16]}", Some("10.7.0.0/23")),
+        ("spec: {cidrs: [10.7.1.0/24]}", Some("10.7.0.0/23")),
+        (
+            "{metadata: {deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: [a]}, spec: {cidrs: [10.7.0.0/16]}}",
+            Some("10.7.0.0/23"),
+        ),
+    ] {
+        let mut world = with_taken_address("10.7.1.0");
+        world.tenant.put(SERVICE_CIDR, "kubernetes", present);
+        // As a server does whose draw falls on another of its ranges.
+        world.tenant.script(refuses_dry_runs);
+        assert_moved(&mut world, "10.7.1.0");
+        let ranges = world.tenant.list(SERVICE_CIDR);
+        let ours = ranges.iter().filter(|range| range["metadata"]["name"] != "kubernetes");
+        assert!(ours.map(|range| text(&range["spec"]["cidrs"][0])).eq(added), "{present}: {ranges:?}");
+        assert_eq!(world.warnings(), [PORT_MOVED]);
     }
+}
+
+fn refuses_dry_runs(request: &mut Request) -> Result<(), (u16, String)> {
+    let refusal = (422, "spec.clusterIPs: failed to allocate IP: not in the valid range".into());
+    if request.query.contains_key("dryRun") { Err(refusal) } else { Ok(()) }
+}
+
+#[test]
+fn a_service_keeps_its_address_and_says_why_where_the_hosts_cannot_be_given() {
+    for (offered, refused_verb, code) in
+        [("10.7.0.6", "list", 404), ("10.7.0.6", "create", 403), ("fd00::6", "", 0)]
+    {
+        let mut world = with_taken_address(offered);
+        world.tenant.script(refuses_dry_runs);
+        world.tenant.script(move |request| {
+            match (request.verb, &*request.resource) == (refused_verb, "servicecidrs") {
+                true => Err((code, "no".into())),
+                false => Ok(()),
+            }
+        });
+        world.settle().assert_warned("the same Service range");
+        assert_eq!(world.tenant.get(SERVICE, WEB)["spec"], yaml(NODE_PORT)["spec"]);
+        assert_eq!(world.tenant.names(SERVICE_CIDR), [""; 0]);
+    }
+}
+
+#[test]
+fn a_cluster_too_old_for_more_ranges_gives_an_address_from_its_own() {
+    let mut world = with_taken_address("10.0.0.6");
+    world.tenant.script(|request| match &*request.resource {
+        "servicecidrs" => Err((404, "no such resource".into())),
+        _ => Ok(()),
+    });
+    assert_moved(&mut world, "10.0.0.6");
 }
 
 #[test]
