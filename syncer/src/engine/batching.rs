@@ -11,19 +11,9 @@ thread_local! {
     static JOBS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// How many jobs this thread runs, for as long as its runner lasts.
-pub(super) struct Load;
-
-impl Load {
-    pub fn set(&self, jobs: usize) {
-        JOBS.set(jobs);
-    }
-}
-
-impl Drop for Load {
-    fn drop(&mut self) {
-        self.set(0);
-    }
+/// Says how many jobs this thread runs. A runner that ends must say none.
+pub(super) fn set_load(jobs: usize) {
+    JOBS.set(jobs);
 }
 
 fn pause() -> Duration {
@@ -41,12 +31,9 @@ mod tests {
 
     #[test]
     fn only_a_busy_runners_own_thread_pauses() {
-        let load = Load;
-        load.set(BUSY_JOBS - 1);
+        set_load(BUSY_JOBS - 1);
         assert_eq!(pause(), Duration::ZERO);
-        load.set(BUSY_JOBS);
+        set_load(BUSY_JOBS);
         assert_eq!((pause(), std::thread::spawn(pause).join().unwrap()), (GATHERING, Duration::ZERO));
-        drop(load);
-        assert_eq!(pause(), Duration::ZERO);
     }
 }

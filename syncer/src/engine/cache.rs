@@ -143,6 +143,7 @@ impl<R: Record> Cache<R> {
 pub(super) trait Feed: Any + Send + Sync {
     fn source(&self) -> &Source;
     fn state(&self) -> State;
+    fn is_synced(&self) -> bool;
     fn set_state(&self, state: State);
     fn state_listeners(&self) -> &Listeners<Signal>;
     fn is_in_list(&self) -> bool;
@@ -165,6 +166,10 @@ impl<R: Record> Feed for Cache<R> {
 
     fn state(&self) -> State {
         Cache::state(self)
+    }
+
+    fn is_synced(&self) -> bool {
+        Cache::is_synced(self)
     }
 
     fn set_state(&self, state: State) {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::cache::{Feed, State};
+use super::cache::Feed;
 use super::listeners::Listeners;
 use crate::object::Key;
 
@@ -31,7 +31,7 @@ impl Index {
 
     /// Whether every cache that fills it is synced. If not, a key that it lacks may still be referred to.
     pub fn is_complete(&self) -> bool {
-        self.feeds.lock().iter().filter_map(Weak::upgrade).all(|feed| feed.state() == State::Synced)
+        self.feeds.lock().iter().filter_map(Weak::upgrade).all(|feed| feed.is_synced())
     }
 
     /// Replaces one object's references.

@@ -15,7 +15,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::{Instant, interval, sleep_until};
 
 use super::backoff::{Answer, Backoff, step};
-use super::batching::Load;
+use super::batching::set_load;
 use super::clock::now;
 use super::job::{Job, OFFERED, Step, Stop};
 use super::metrics::Metrics;
@@ -74,10 +74,11 @@ impl Runner<'_> {
         let mut items = pin!(items);
         let mut backoffs: HashMap<Item, Backoff> = HashMap::new();
         let mut slots = JobSlots::default();
-        let (mut jobs, load) = (FuturesUnordered::new(), Load);
+        let mut jobs = FuturesUnordered::new();
+        scopeguard::defer!(set_load(0));
         let mut tidy = interval(TIDY_EVERY);
         loop {
-            load.set(jobs.len());
+            set_load(jobs.len());
             let may_start =
                 |item: &Item| slots.admits(item, backoffs.get(item).is_some_and(Backoff::has_failures));
             // Read first: a turn that ends between the two reads must not be missed.

@@ -50,13 +50,13 @@ pub(super) async fn follow(
         trouble.report(format!("{feature} is off: {cause}"), error);
         cache.set_state(State::Unavailable(cause));
     };
-    let (mut page, is_synced) = (PAGE, || cache.state() == State::Synced);
+    let mut page = PAGE;
     loop {
         // Each round lists afresh: after an outage the store may be another, whose versions mean nothing.
         let error = feed(cache, api.clone(), page, &mut trouble).await;
         if error.is_forbidden() || error.code == 404 {
             // An optional kind must not hold up the start.
-            let is_patient = source.optional_for.is_none() || is_synced();
+            let is_patient = source.optional_for.is_none() || cache.is_synced();
             let since = trouble.refused_since.get_or_insert_with(Instant::now);
             if is_patient && since.elapsed() < PATIENCE_WITH_RIGHTS {
                 trouble.wait().await;
@@ -68,14 +68,14 @@ pub(super) async fn follow(
                     turn_off(&mut trouble, feature, cause, &error);
                     contact.expect_none();
                 }
-                None if is_synced() => trouble.report(cause, &error),
+                None if cache.is_synced() => trouble.report(cause, &error),
                 None => return anyhow::anyhow!("{cause} ({error})"),
             }
             sleep(REFUSED_RETRY).await;
             continue;
         }
         // While the essential kinds fail too, the server is down, and that turns off no feature.
-        let fails_alone = !is_synced() && essentials_are_listed();
+        let fails_alone = !cache.is_synced() && essentials_are_listed();
         trouble.failing_since = fails_alone.then(|| trouble.failing_since.unwrap_or_else(Instant::now));
         let is_hopeless = trouble.failing_since.is_some_and(|since| since.elapsed() >= PATIENCE_WITH_FAILURE);
         match source.optional_for.filter(|_| is_hopeless) {

@@ -224,7 +224,7 @@ impl Nodes {
         let message =
             "this Node was made in the virtual cluster, and adds no machine: pods run on the host's nodes";
         notice::warn_once(job, kinds::NODE, &node.meta, Reason::SyncWarning, message);
-        let mut spec = json!({"taints": node.spec.unpack()["taints"]});
+        let mut spec = json!({"taints": node.spec.field("taints")});
         let is_fenced = items(&spec["taints"]).iter().any(|taint| taint["key"] == keys::NOT_ALLOWED);
         if self.tenant_scheduler && !is_fenced {
             push(&mut spec, "taints", not_allowed_taint());

@@ -26,7 +26,7 @@ pub type DismissedNodes = Variable<HashSet<Box<str>>>;
 
 impl Node {
     pub fn is_cordoned_by_tenant(&self) -> bool {
-        self.meta.annotations.get(keys::CORDONED).is_none() && self.spec.unpack()["unschedulable"] == true
+        self.meta.annotations.get(keys::CORDONED).is_none() && self.spec.field("unschedulable") == true
     }
 
     /// Whether the tenant's Node may be gone already, though its watch has yet to say so.
