@@ -81,15 +81,25 @@ fn any_one_of_the_hosts_service_ranges_will_do() {
     if harness::plane::lacks("ServiceCIDR", 33) {
         return;
     }
-    let api_flags = vec!["--service-cluster-ip-range=10.43.0.0/16".into()];
-    let plane = PlaneOptions { api_flags, ..PlaneOptions::tenant() };
-    let t = Tenant::builder().host(&Host::private()).plane(plane).build();
-    t.host.create(
-        "{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [10.43.0.0/16]}}",
-    );
+    let with = |ranges: &str, plane| PlaneOptions {
+        api_flags: vec![format!("--service-cluster-ip-range={ranges}")],
+        ..plane
+    };
+    let host = Host::empty(with("10.96.0.0/12,fd00::/108", PlaneOptions::host()));
+    let t =
+        Tenant::builder().host(&host).plane(with("10.43.0.0/16,fd43::/108", PlaneOptions::tenant())).build();
+    for (name, cidrs) in
+        [("more", ["10.43.0.0/16", "fd43::/108"]), ("leaving", ["10.44.0.0/16", "fd44::/108"])]
+    {
+        t.host.create(json!({
+            "apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR",
+            "metadata": {"name": name, "finalizers": ["example.test/kept"]}, "spec": {"cidrs": cidrs},
+        }));
+    }
+    t.host.delete("servicecidrs", "leaving");
     harness::eventually("the host to use the range", || t.run("check", &[]).code == Some(0));
-    for _ in 0..5 {
-        assert_finds(&t.run("check", &[]), "ok", &["every address of the host's, 10.43.0.0/16"]);
+    for _ in 0..10 {
+        assert_finds(&t.run("check", &[]), "ok", &["every address of the host's, 10.43.0.0/16,fd43::/108"]);
     }
 }
 

@@ -43,8 +43,9 @@ fn an_unused_tenant_sleeps_and_one_request_wakes_it() {
     let (admin, awake) = (chart.admin(), requests());
     admin.wait("serviceaccounts", "default", |_| true);
     admin.create(deployment("web", 2, OWN_DNS));
-    let service =
-        admin.create("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}");
+    let spec = json!({"clusterIP": harness::host::spare_cluster_ip(), "ports": [{"port": 80}]});
+    let service = admin
+        .create(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}));
     let bare = admin.create(pod("bare", OWN_DNS));
     let bound = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": "bare"}}});
     let token = admin.post("serviceaccounts/token", "default", bound).ok();

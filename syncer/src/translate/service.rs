@@ -106,6 +106,11 @@ fn node_ports(spec: &Value) -> HashMap<&str, &Value> {
         .collect()
 }
 
+/// One for each IP family; none for a headless Service.
+pub fn addresses(spec: &Value) -> impl Iterator<Item = &str> {
+    items(&spec["clusterIPs"]).iter().map(text).filter(|address| *address != "None")
+}
+
 /// The virtual spec with the host's value for each address and node port that both have.
 pub fn with_host_addresses(tenant: &Value, host: &Value) -> Value {
     let mut spec = tenant.clone();

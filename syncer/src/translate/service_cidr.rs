@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 
 use crate::object::json::{items, text};
 
-/// The ranges in a list of ServiceCIDRs from which addresses are still given.
-pub fn in_use(list: &Value) -> Vec<IpNet> {
-    let lasting = items(&list["items"]).iter().filter(|one| one["metadata"]["deletionTimestamp"].is_null());
-    let cidrs = lasting.flat_map(|one| items(&one["spec"]["cidrs"]));
-    cidrs.filter_map(|cidr| text(cidr).parse().ok()).collect()
+/// The ranges in a list of ServiceCIDRs from which addresses are still given. `None` where the API server has not made
+/// its own, as then it heeds none.
+pub fn in_use(list: &Value) -> Option<Vec<IpNet>> {
+    let all = items(&list["items"]);
+    let lasting = all.iter().filter(|one| one["metadata"]["deletionTimestamp"].is_null());
+    let ranges =
+        lasting.flat_map(|one| items(&one["spec"]["cidrs"])).filter_map(|cidr| text(cidr).parse().ok());
+    all.iter().any(|one| one["metadata"]["name"] == "kubernetes").then(|| ranges.collect())
 }
 
 /// Whether an API server with this range would give a Service this address.

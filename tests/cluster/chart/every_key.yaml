@@ -54,7 +54,7 @@ controlPlane:
     spec: {ingressClassName: m-ingress-class}
   service:
     labels: {m-service-label: a}
-    httpsNodePort: 32711
+    httpsNodePort: 30085
     spec: {type: LoadBalancer, loadBalancerIP: 192.0.2.10}
   serviceMonitor: {enabled: true, annotations: {m-monitor-note: a}}
   statefulSet:

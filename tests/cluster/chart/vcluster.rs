@@ -23,7 +23,7 @@ fn every_key_shows_in_the_objects() {
     let (service, api) = (&release.get("Service", "vc")["spec"], release.container("kube-apiserver"));
     assert_eq!(
         (&service["ports"][0]["nodePort"], &service["loadBalancerIP"]),
-        (&json!(32711), &json!("192.0.2.10"))
+        (&json!(30085), &json!("192.0.2.10"))
     );
     assert_eq!(api["image"], "m-registry.example/kube-apiserver:v1.33.4");
     for word in ["m-variable", "m-kubernetes-variable", "/m-mount"] {

@@ -192,8 +192,10 @@ fn a_service_takes_an_address_from_a_range_that_only_the_host_has() {
         return;
     }
     let api_flags = vec!["--service-cluster-ip-range=10.200.0.0/16".into()];
-    let t = Tenant::builder().plane(PlaneOptions { api_flags, ..PlaneOptions::tenant() }).start();
+    let t = Tenant::builder().plane(PlaneOptions { api_flags, ..PlaneOptions::tenant() }).build();
+    // Before any range is added, as it could get an address from that.
     let before = t.virt.create(service("web", ""));
+    t.resume();
     let after = agreed(&t, "web");
     assert_eq!(uid(&after), uid(&before));
     assert_ne!(after["spec"]["clusterIP"], before["spec"]["clusterIP"]);
@@ -202,10 +204,8 @@ fn a_service_takes_an_address_from_a_range_that_only_the_host_has() {
     let names = Vec::from_iter((0..20).map(|number| format!("web-{number}")));
     names.iter().for_each(|name| _ = t.virt.create(service(name, "")));
     names.iter().for_each(|name| _ = agreed(&t, name));
-    assert_eq!(
-        t.virt.get("services", "kubernetes")["spec"]["clusterIP"],
-        t.host.get("services", &t.name)["spec"]["clusterIP"]
-    );
+    let front = t.host.get("services", &t.name);
+    t.virt.wait("services", "kubernetes", |api| api["spec"]["clusterIP"] == front["spec"]["clusterIP"]);
 }
 
 #[test]

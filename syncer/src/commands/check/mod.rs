@@ -26,9 +26,6 @@ use crate::object::json::text;
 use crate::placement::{Policy, Rules};
 use crate::settings::{CommandLine, Namespaces, Settings};
 
-/// A host names one of its Service ranges at random. Of up to eight, these draws miss a given one once in 5,000 checks.
-const RANGE_DRAWS: usize = 64;
-
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Report instead whether the vCluster release --name, in --target-namespace, can be taken over
@@ -177,18 +174,12 @@ async fn own_objects(report: &mut Report, host: &Cluster, config: &Settings, nam
 }
 
 async fn service_ranges(report: &mut Report, host: &Cluster, tenant: &Cluster, namespace: &str) {
-    let tenants = async {
-        match service_range::listed(tenant).await? {
-            Some(ranges) => Ok(ranges),
-            None => service_range::discover(tenant, "default").await,
-        }
+    let tenants = match service_range::listed(tenant).await {
+        Ok(Some(ranges)) => Ok(ranges),
+        Ok(None) => service_range::discover(tenant, "default", None).await,
+        Err(error) => Err(error.into()),
     };
-    let (mut hosts, tenants) = tokio::join!(service_range::discover(host, namespace), tenants);
-    for _ in 1..RANGE_DRAWS {
-        if matches!((&hosts, &tenants), (Ok(hosts), Ok(tenants)) if !tenants.covers(hosts)) {
-            hosts = service_range::discover(host, namespace).await;
-        }
-    }
+    let hosts = service_range::discover(host, namespace, tenants.as_ref().ok()).await;
     let (verdict, finding) = match (hosts, tenants) {
         (Ok(host), Ok(tenant)) if tenant.covers(&host) => (
             Verdict::Ok,

@@ -1,6 +1,7 @@
 //! The host's Service range, which the virtual API server must share.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use crate::client::{ApiError, Cluster, Side, Target, kinds};
@@ -11,6 +12,8 @@ use crate::translate::service_cidr;
 
 const ANNOTATION: &str = "vcluster.loft.sh/service-cidr";
 const HINT: &str = "The range of valid IPs is ";
+/// Of up to eight ranges, so many dry runs miss a given one less than once in ten million.
+const DRAWS: usize = 128;
 
 /// Where the range is kept, so that it is found out only once.
 pub enum Record {
@@ -41,7 +44,7 @@ pub async fn record(
     };
     let ranges = match given.cloned().or(recorded.parse().ok()) {
         Some(ranges) => ranges,
-        None => discover(host, namespace).await.context(
+        None => discover(host, namespace, None).await.context(
             "cannot find the host's Service range. Set --service-cidr (Helm: serviceCIDR). The dry run gave",
         )?,
     };
@@ -73,30 +76,52 @@ pub async fn offer(tenant: &Cluster, ranges: &Ranges) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// The ranges of the virtual cluster's ServiceCIDRs; `None` where it is too old to have any.
+/// The ranges of the virtual cluster's ServiceCIDRs; `None` where it takes none.
 pub async fn listed(tenant: &Cluster) -> Result<Option<Ranges>, ApiError> {
-    Ok(tenant.read(service_cidrs()).await?.map(|list| Ranges(service_cidr::in_use(&list))))
+    Ok(tenant.read(service_cidrs()).await?.as_ref().and_then(service_cidr::in_use).map(Ranges))
 }
 
 fn service_cidrs() -> Target {
     Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(""))
 }
 
-/// An API server names its range when a dry run asks for an address outside it. Of several, it names any one.
-pub async fn discover(host: &Cluster, namespace: &str) -> Result<Ranges> {
-    let service = dry_run(host, namespace, json!({"ipFamilyPolicy": "PreferDualStack"})).await?;
+/// One range of each family: of several, one within `preferred` if there is one.
+pub async fn discover(cluster: &Cluster, namespace: &str, preferred: Option<&Ranges>) -> Result<Ranges> {
+    let headless = json!({"ipFamilyPolicy": "PreferDualStack", "clusterIP": "None", "selector": {"a": "b"}});
+    let service = dry_run(cluster, namespace, headless).await?;
     let mut ranges = Vec::new();
     for family in items(&service["spec"]["ipFamilies"]) {
-        let outside = if family == "IPv6" { "2001:db8::1" } else { "4.4.4.4" };
-        let Err(error) =
-            dry_run(host, namespace, json!({"clusterIP": outside, "ipFamilies": [family]})).await
-        else {
-            bail!("no error for the address {outside}");
-        };
-        let named = error.message.split_once(HINT).and_then(|(_, rest)| rest.split_whitespace().next());
-        ranges.push(named.ok_or_else(|| error.clone())?.to_owned());
+        ranges.push(draw_range(cluster, namespace, family, preferred).await?.to_string());
     }
     ranges.join(",").parse().map_err(|why: String| anyhow!(why))
+}
+
+/// An API server names its range when a dry run asks for an address outside it. Of several it takes one at random, and
+/// names none if that one is being deleted.
+async fn draw_range(
+    cluster: &Cluster,
+    namespace: &str,
+    family: &Value,
+    preferred: Option<&Ranges>,
+) -> Result<IpNet> {
+    let outside = if family == "IPv6" { "2001:db8::1" } else { "4.4.4.4" };
+    let mut drawn = Err(anyhow!("no error for the address {outside}"));
+    for _ in 0..DRAWS {
+        let error =
+            match dry_run(cluster, namespace, json!({"clusterIP": outside, "ipFamilies": [family]})).await {
+                Err(error) if error.is_invalid() => error,
+                Err(error) => return Err(error.into()),
+                Ok(_) => continue,
+            };
+        let named =
+            error.message.split_once(HINT).and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+        match named {
+            Some(range) if preferred.is_none_or(|preferred| preferred.contains(&range)) => return Ok(range),
+            Some(range) => drawn = Ok(range),
+            None => drawn = drawn.or(Err(error.into())),
+        }
+    }
+    drawn
 }
 
 async fn dry_run(host: &Cluster, namespace: &str, mut spec: Value) -> Result<Value, ApiError> {

@@ -79,7 +79,7 @@ impl Rules for Services {
     fn triggers(&self, on: &mut Triggers<Mirror>) {
         self.annotated.triggers(on);
         on.fill(&self.holders, &self.caches.tenant, |_, service| {
-            Vec::from_iter(service::address(&service.body()["spec"]).map(Key::cluster))
+            service::addresses(&service.body()["spec"]).map(Key::cluster).collect()
         });
     }
 

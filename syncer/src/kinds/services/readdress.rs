@@ -7,7 +7,6 @@
 //! 2. Restore the spec.
 //! 3. Restore `managedFields`, which each change of the spec gives to us, and drop the annotation.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -64,50 +63,52 @@ pub fn begin(holders: &Index, tenant: &Unpacked, host: &Value, job: &mut Job) ->
 
 /// A Service must not give up its address for one that the virtual cluster will refuse.
 fn check_address(holders: &Index, tenant: &Unpacked, wanted: &Value, job: &mut Job) -> Step {
-    let (meta, address) = (&tenant.meta, text(&wanted["clusterIP"]));
-    if let Some(holder) = holders.referrers(&Key::cluster(address)).iter().find(|it| **it != meta.key) {
-        // The host will refuse that Service this address, and so it moves too.
-        if job.has_waited(USUAL_MOVE) {
-            let message =
-                format!("it has address {address} on the host, which Service {holder} still has here");
-            notice::warn_once(job, kinds::SERVICE, meta, Reason::SyncError, &message);
+    let meta = &tenant.meta;
+    for address in service::addresses(wanted) {
+        if let Some(holder) = holders.referrers(&Key::cluster(address)).iter().find(|it| **it != meta.key) {
+            // The host will refuse that Service this address, and so it moves too.
+            if job.has_waited(USUAL_MOVE) {
+                let message =
+                    format!("it has address {address} on the host, which Service {holder} still has here");
+                notice::warn_once(job, kinds::SERVICE, meta, Reason::SyncError, &message);
+            }
+            return Err(job.poll("another Service to give up the address", Duration::from_secs(1)));
         }
-        return Err(job.poll("another Service to give up the address", Duration::from_secs(1)));
     }
-    let families = |spec| addresses(spec).map(|address| address.contains(':'));
-    // A dry run is judged by any one of several ServiceCIDRs, so it serves only where there can be none.
-    let will_be_given = families(wanted).eq(families(&tenant.body["spec"]))
-        && match job.read(Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster("")))? {
-            Some(list) => has_ranges(&list, wanted, job)?,
-            None => passes_dry_run(meta, wanted, job)?,
-        };
-    if !will_be_given && job.has_waited(USUAL_MOVE) {
+    let Some(why) = obstacle(tenant, wanted, job)? else { return Ok(()) };
+    if job.has_waited(USUAL_MOVE) {
         let message = format!(
-            "this Service has address {address} on the host, which the virtual cluster refuses. The \
-             operator must give both clusters the same Service range"
+            "this Service has address {} on the host, which the virtual cluster refuses ({why}). The operator \
+             must give both clusters the same Service range",
+            text(&wanted["clusterIP"])
         );
         notice::warn_once(job, kinds::SERVICE, meta, Reason::SyncError, &message);
     }
-    will_be_given.then_some(()).ok_or(UNDER_WAY)
+    // What was refused is tried again, as any call that failed.
+    Err(UNDER_WAY)
 }
 
-fn addresses(spec: &Value) -> impl Iterator<Item = &str> {
-    items(&spec["clusterIPs"]).iter().map(text)
-}
-
-/// A host can have ranges that the virtual cluster lacks, and this adds them.
-fn has_ranges(service_cidrs: &Value, wanted: &Value, job: &mut Job) -> Step<bool> {
-    let ranges = service_cidr::in_use(service_cidrs);
-    let is_given = |address: &IpAddr| ranges.iter().any(|range| service_cidr::gives(range, *address));
-    let mut addresses = addresses(wanted).filter_map(|address| address.parse().ok());
-    let Some(outside) = addresses.find(|address| !is_given(address)) else { return Ok(true) };
-    let Some((name, object)) = service_cidr::around(outside).map(service_cidr::adding) else {
-        return Ok(false);
+/// Why the virtual cluster will not give these addresses. A range that only the host has is added on the way.
+fn obstacle(tenant: &Unpacked, wanted: &Value, job: &mut Job) -> Step<Option<String>> {
+    let families = |spec| service::addresses(spec).map(|address| address.contains(':'));
+    if families(wanted).ne(families(&tenant.body["spec"])) {
+        return Ok(Some("its IP family is another".into()));
+    }
+    let service_cidr = |name: &str| Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(name));
+    // A dry run is judged by any one of several ServiceCIDRs, so it serves only where there are none.
+    let Some(ranges) = job.read(service_cidr(""))?.as_ref().and_then(service_cidr::in_use) else {
+        return Ok((!passes_dry_run(&tenant.meta, wanted, job)?).then(|| "it takes no ServiceCIDRs".into()));
     };
-    match job.ask(Side::Tenant.object(kinds::SERVICE_CIDR, &Key::cluster(&name)).create(&object))? {
+    let addresses = service::addresses(wanted).filter_map(|address| address.parse().ok());
+    let mut outside =
+        addresses.filter(|address| !ranges.iter().any(|range| service_cidr::gives(range, *address)));
+    let Some((name, object)) = outside.find_map(service_cidr::around).map(service_cidr::adding) else {
+        return Ok(None);
+    };
+    match job.ask(service_cidr(&name).create(&object))? {
         Ok(_) => Err(job.poll("the API server to take up a range", Duration::from_secs(1))),
-        // It is made again, as any call that failed.
-        Err(_) => Ok(false),
+        Err(error) if error.is_refusal() || error.is_already_exists() => Ok(Some(error.to_string())),
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -116,7 +116,7 @@ fn a_garbled_record_of_a_change_is_dropped() {
 #[test]
 fn a_service_keeps_its_address_while_another_has_the_one_that_it_needs() {
     let mut world = with_taken_address("10.0.0.6");
-    world.tenant.put(SERVICE, "shop/other", "spec: {clusterIP: 10.0.0.6}");
+    world.tenant.put(SERVICE, "shop/other", "spec: {clusterIP: 10.0.0.6, clusterIPs: [10.0.0.6]}");
     world
         .settle()
         .assert_warned("web SyncError: it has address 10.0.0.6 on the host, which Service shop/other");
@@ -154,32 +154,53 @@ fn refuses_dry_runs(request: &mut Request) -> Result<(), (u16, String)> {
 }
 
 #[test]
-fn a_service_keeps_its_address_and_says_why_where_the_hosts_cannot_be_given() {
-    for (offered, refused_verb, code) in
-        [("10.7.0.6", "list", 404), ("10.7.0.6", "create", 403), ("fd00::6", "", 0)]
-    {
-        let mut world = with_taken_address(offered);
+fn a_service_keeps_its_address_and_says_why_until_the_hosts_can_be_given() {
+    for (call, code, why) in [
+        ("list servicecidrs", 404, "takes no ServiceCIDRs"),
+        ("create servicecidrs", 403, "(scripted failure"),
+    ] {
+        let mut world = with_taken_address("10.7.0.6");
+        world.tenant.put(SERVICE_CIDR, "kubernetes", "spec: {cidrs: [10.0.0.0/16]}");
         world.tenant.script(refuses_dry_runs);
-        world.tenant.script(move |request| {
-            match (request.verb, &*request.resource) == (refused_verb, "servicecidrs") {
-                true => Err((code, "no".into())),
-                false => Ok(()),
-            }
-        });
-        world.settle().assert_warned("the same Service range");
+        world.tenant.fail(call, code);
+        world.settle().assert_warned(why);
         assert_eq!(world.tenant.get(SERVICE, WEB)["spec"], yaml(NODE_PORT)["spec"]);
-        assert_eq!(world.tenant.names(SERVICE_CIDR), [""; 0]);
+        world.tenant.heal();
+        guard_addresses(&world.tenant);
+        assert_moved(&mut world, "10.7.0.6");
     }
 }
 
 #[test]
-fn a_cluster_too_old_for_more_ranges_gives_an_address_from_its_own() {
-    let mut world = with_taken_address("10.0.0.6");
-    world.tenant.script(|request| match &*request.resource {
-        "servicecidrs" => Err((404, "no such resource".into())),
-        _ => Ok(()),
+fn a_service_keeps_its_address_where_no_range_would_help() {
+    for (offered, range, why) in
+        [("fd00::6", "kubernetes", "IP family"), ("10.7.0.6", "unheeded", "takes no ServiceCIDRs")]
+    {
+        let mut world = with_taken_address(offered);
+        world.tenant.put(SERVICE_CIDR, range, "spec: {cidrs: [10.7.0.0/16]}");
+        world.tenant.script(refuses_dry_runs);
+        world.settle().assert_warned(why);
+        assert_eq!(world.tenant.get(SERVICE, WEB)["spec"], yaml(NODE_PORT)["spec"]);
+        assert_eq!(world.tenant.names(SERVICE_CIDR), [range]);
+    }
+}
+
+#[test]
+fn a_second_address_waits_for_its_holder_and_gets_its_range_too() {
+    let mut world = with_taken_address("10.7.0.6");
+    world.host.script(|request| {
+        if request.new["spec"]["clusterIP"] == "10.7.0.6" {
+            request.new["spec"]["clusterIPs"] = json!(["10.7.0.6", "fd07::6"]);
+        }
+        Ok(())
     });
-    assert_moved(&mut world, "10.0.0.6");
+    world.tenant.put(SERVICE_CIDR, "kubernetes", "spec: {cidrs: [10.0.0.0/16, 'fd00::/108']}");
+    world.tenant.put(SERVICE, WEB, "spec: {clusterIPs: [10.0.0.5, 'fd00::5']}");
+    world.tenant.put(SERVICE, "shop/other", "spec: {clusterIP: 10.0.0.9, clusterIPs: [10.0.0.9, 'fd07::6']}");
+    world.settle().assert_warned("address fd07::6 on the host, which Service shop/other");
+    world.tenant.erase(SERVICE, "shop/other");
+    assert_eq!(world.settle().tenant.get(SERVICE, WEB)["spec"]["clusterIPs"], json!(["10.7.0.6", "fd07::6"]));
+    assert_eq!(world.tenant.names(SERVICE_CIDR), ["host-10-7-0-0-24", "host-fd07---120", "kubernetes"]);
 }
 
 #[test]
