@@ -172,8 +172,8 @@ fn endpoints_follow_for_selectorless_services_and_for_the_api() {
         addresses == ["192.0.2.2", "192.0.2.3"]
     });
 
+    t.wait_api_address();
     let front = t.host.get("services", &t.name);
-    t.virt.wait("services", "kubernetes", |api| api["spec"]["clusterIP"] == front["spec"]["clusterIP"]);
     let labels = json!({"metadata": {"labels": front["spec"]["selector"]}, "spec": {"serviceAccountName": format!("vc-{}", t.name)}});
     t.host.create(pod("control-plane", labels));
     let ip =
@@ -204,8 +204,7 @@ fn a_service_takes_an_address_from_a_range_that_only_the_host_has() {
     let names = Vec::from_iter((0..20).map(|number| format!("web-{number}")));
     names.iter().for_each(|name| _ = t.virt.create(service(name, "")));
     names.iter().for_each(|name| _ = agreed(&t, name));
-    let front = t.host.get("services", &t.name);
-    t.virt.wait("services", "kubernetes", |api| api["spec"]["clusterIP"] == front["spec"]["clusterIP"]);
+    t.wait_api_address();
 }
 
 #[test]

@@ -100,6 +100,7 @@ impl Builder {
     pub fn start(self) -> Tenant {
         let tenant = self.build();
         tenant.resume();
+        tenant.wait_api_address();
         tenant
     }
 

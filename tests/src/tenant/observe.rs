@@ -117,9 +117,19 @@ impl Tenant {
         });
     }
 
+    /// Waits until `default/kubernetes` has the front's address. If a stop cuts that write short, the API server can
+    /// hold the address back for minutes.
+    #[track_caller]
+    pub fn wait_api_address(&self) {
+        let front = self.host.get("services", &self.name);
+        self.virt
+            .wait("services", "kubernetes", |api| api["spec"]["clusterIP"] == front["spec"]["clusterIP"]);
+    }
+
     /// Waits until the syncer has stopped writing, then checks that a restart writes nothing either.
     #[track_caller]
     pub fn assert_restart_is_silent(&self) {
+        self.wait_api_address();
         self.assert_at_rest();
         self.stop();
         let audit = self.audit();
