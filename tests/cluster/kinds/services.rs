@@ -172,7 +172,6 @@ fn endpoints_follow_for_selectorless_services_and_for_the_api() {
         addresses == ["192.0.2.2", "192.0.2.3"]
     });
 
-    t.wait_api_address();
     let front = t.host.get("services", &t.name);
     let labels = json!({"metadata": {"labels": front["spec"]["selector"]}, "spec": {"serviceAccountName": format!("vc-{}", t.name)}});
     t.host.create(pod("control-plane", labels));
