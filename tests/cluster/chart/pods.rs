@@ -95,3 +95,19 @@ fn the_scheduler_accepts_a_configuration_that_has_it_ask_the_syncer() {
     );
     assert!(!json!(own.0).to_string().contains("10261"));
 }
+
+#[test]
+fn go_programs_are_tuned_for_memory_unless_the_operator_says_otherwise() {
+    let values_of = |release: &Release, container: &str, name: &str| {
+        let named = items(&release.container(container)["env"]).iter().filter(|it| it["name"] == name);
+        Vec::from_iter(named.map(|it| it["value"].clone()))
+    };
+    let (plain, busy) =
+        (render(""), render("controlPlane: {statefulSet: {env: [{name: GOGC, value: '100'}]}}"));
+    for container in ["kube-apiserver", "kube-controller-manager"] {
+        assert_eq!(values_of(&plain, container, "GOGC"), ["30"]);
+        assert_eq!(values_of(&busy, container, "GOGC"), ["100"]);
+        assert_eq!(values_of(&busy, container, "GODEBUG"), ["memprofilerate=0"]);
+    }
+    assert!(values_of(&plain, "etcd", "GOGC").is_empty());
+}
